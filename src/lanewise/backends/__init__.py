@@ -1,0 +1,1 @@
+"""The backends. They know neither the file formats nor each other."""

@@ -1,0 +1,42 @@
+"""Expressions over arrays."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.graph.arrays import Array
+from lanewise.graph.expression import Call, Expression
+
+
+def evaluate_expression(expression: Expression, operands: Sequence[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        return expression.evaluate(operands, lambda scalar: np.array(scalar.value, scalar.dtype), _call)
+
+
+def _divide(a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _power(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": _divide, "mod": np.mod, "fmod": np.fmod,
+    "pow": _power, "max": np.maximum, "min": np.minimum, "neg": np.negative, "abs": np.abs,
+    "sqrt": np.sqrt, "exp": np.exp, "log": np.log, "tanh": np.tanh, "sin": np.sin, "cos": np.cos,
+    "erf": np.vectorize(math.erf, otypes=[np.float64]),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x.astype(np.float64))),
+    "floor": np.floor, "ceil": np.ceil, "round": np.rint,
+    "equal": np.equal, "less": np.less, "less_equal": np.less_equal,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "where": np.where, "cast": lambda x: x,
+}  # fmt: skip
+
+
+def _call(call: Call, arguments: list[Array]) -> Array:
+    return np.asarray(_FUNCTIONS[call.function](*arguments)).astype(call.dtype, copy=False)

@@ -1,0 +1,69 @@
+"""Checks the arrays that a user passes in against what the model declares."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lanewise.errors import InputError
+from lanewise.formats.model import TensorInfo
+from lanewise.graph.arrays import Array, DType
+
+_KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+
+
+def checked_feeds(declared: Sequence[TensorInfo], feeds: Mapping[str, ArrayLike]) -> list[Array]:
+    """The arrays in the model's order."""
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"expected a dict of arrays by name, got {type(feeds).__name__}; {_listing(declared)}")
+    names = {info.name for info in declared}
+    if feeds.keys() != names:
+        faults = [f"unknown input {name!r}" for name in feeds if name not in names]
+        faults += [f"missing input {info.name!r}" for info in declared if info.name not in feeds]
+        raise InputError(f"{', '.join(faults)}; {_listing(declared)}")
+    return [_shaped(info, as_array(info.name, feeds[info.name], info.dtype)) for info in declared]
+
+
+def as_array(name: str, value: ArrayLike, dtype: DType | None = None) -> Array:
+    """An aligned, row-major array of `dtype`. Another width of the same kind is converted if the values fit."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"input {name!r} is not an array: {error}") from error
+    if dtype is None:
+        dtype = array.dtype.newbyteorder("=")
+        if dtype.kind not in _KINDS or dtype.itemsize > 8:
+            raise InputError(f"input {name!r}: expected numbers of at most 64 bits, got {dtype}")
+    if array.dtype != dtype:
+        array = _converted(name, array, dtype)
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def describe(info: TensorInfo) -> str:
+    dims = ["..."] if info.shape is None else ["?" if size is None else str(size) for size in info.shape]
+    return f"{'' if info.dtype is None else info.dtype}[{', '.join(dims)}]"
+
+
+def _converted(name: str, array: Array, dtype: DType) -> Array:
+    if _KINDS.get(array.dtype.kind) != _KINDS[dtype.kind]:
+        raise InputError(f"input {name!r}: expected {dtype}, got {array.dtype}")
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype)
+    lost = np.isinf(converted) & np.isfinite(array) if dtype.kind == "f" else converted != array
+    if lost.any():
+        raise InputError(f"input {name!r}: expected {dtype}, which cannot hold the value {array[lost][0]}")
+    return converted
+
+
+def _shaped(info: TensorInfo, array: Array) -> Array:
+    if info.shape is None or info.shape == array.shape:
+        return array
+    sizes = zip(info.shape, array.shape, strict=False)
+    if array.ndim != len(info.shape) or any(isinstance(wanted, int) and wanted != size for wanted, size in sizes):
+        raise InputError(f"input {info.name!r}: expected {describe(info)}, got the shape {list(array.shape)}")
+    return array
+
+
+def _listing(declared: Sequence[TensorInfo]) -> str:
+    return "the model takes " + (", ".join(f"{info.name!r} {describe(info)}" for info in declared) or "no input")

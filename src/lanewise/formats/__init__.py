@@ -1,0 +1,1 @@
+"""File readers. Each translates a file into a `Model`, and nothing more."""

@@ -1,0 +1,60 @@
+"""A model as its file gives it: nodes in ONNX's vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import UnsupportedError
+from lanewise.graph.arrays import DType
+from lanewise.graph.constant import Constant
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A model's input or output.
+
+    A dimension is a number, the name of an open size, or None for an open size with no name.
+    The shape is None where the model does not give a rank.
+    """
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+
+
+@dataclass(frozen=True)
+class Operation:
+    op: str
+    """The operator's name, after its domain if that is not ONNX's own."""
+    name: str
+    inputs: tuple[str, ...]
+    """An empty name stands for an optional input that is left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    weights: Mapping[str, Constant]
+    operations: tuple[Operation, ...]
+    opset: int
+
+
+_ELEMENT_TYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+}  # fmt: skip
+_OTHER_TYPES = {8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16"}
+
+
+def element_type(code: int) -> DType:
+    """The type with this number in ONNX's `TensorProto.DataType`."""
+    if code not in _ELEMENT_TYPES:
+        raise UnsupportedError(f"tensors of ONNX's type {_OTHER_TYPES.get(code, code)} are not supported")
+    return np.dtype(_ELEMENT_TYPES[code])

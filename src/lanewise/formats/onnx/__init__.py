@@ -1,0 +1,1 @@
+"""The ONNX reader. Field numbers follow `onnx.proto`."""

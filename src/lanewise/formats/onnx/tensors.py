@@ -1,0 +1,81 @@
+"""ONNX's `TensorProto`, as a lazy constant."""
+
+import math
+from enum import IntEnum
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from lanewise.errors import ModelError
+from lanewise.formats.model import element_type
+from lanewise.formats.onnx.wire import Message
+from lanewise.formats.snapshot import Snapshot
+from lanewise.graph.arrays import Array, DType
+from lanewise.graph.constant import Constant
+
+
+class TensorField(IntEnum):
+    DIMS = 1
+    DATA_TYPE = 2
+    FLOAT_DATA = 4
+    INT32_DATA = 5
+    INT64_DATA = 7
+    NAME = 8
+    RAW_DATA = 9
+    DOUBLE_DATA = 10
+    UINT64_DATA = 11
+    EXTERNAL_DATA = 13
+    DATA_LOCATION = 14
+
+
+class TensorReader:
+    """Reads the tensors of one model, from its own file or from those beside it."""
+
+    def __init__(self, snapshot: Snapshot, folder: Path | None) -> None:
+        self._snapshot, self._folder = snapshot, folder
+        self._external: dict[str, Snapshot] = {}
+        self._count = 0
+
+    def read(self, tensor: Message) -> Constant:
+        name = tensor.text(TensorField.NAME)
+        shape = tuple(tensor.integers(TensorField.DIMS))
+        dtype = element_type(tensor.integer(TensorField.DATA_TYPE))
+        snapshot = self._snapshot
+        if tensor.integer(TensorField.DATA_LOCATION):
+            snapshot, data = self._external_data(tensor, math.prod(shape) * dtype.itemsize)
+        elif raw := tensor.chunks(TensorField.RAW_DATA):
+            data = raw[-1]
+        elif dtype == np.float32 and len(packed := tensor.chunks(TensorField.FLOAT_DATA)) == 1:
+            data = packed[0]
+        else:
+            data = memoryview(_typed_data(tensor, dtype).tobytes())
+        plausible = len(shape) <= 32 and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**48
+        if not plausible or len(data) != math.prod(shape) * dtype.itemsize:
+            raise ModelError(f"tensor {name!r} is {dtype}{list(shape)} but holds {len(data)} bytes")
+        self._count += 1
+        return Constant(f"weight {self._count}", shape, dtype, lambda: snapshot.copy(data, dtype).reshape(shape))
+
+    def _external_data(self, tensor: Message, size: int) -> tuple[Snapshot, memoryview]:
+        entries = {entry.text(1): entry.text(2) for entry in tensor.messages(TensorField.EXTERNAL_DATA)}
+        location, offset = entries.get("location", ""), entries.get("offset", "0")
+        if self._folder is None:
+            raise ModelError(f"its weights are in {location!r}, so it must be opened by its path")
+        either_style = PureWindowsPath(location)
+        if either_style.anchor or ".." in either_style.parts:
+            raise ModelError(f"the external weights file {location!r} is outside the model's folder")
+        if not offset.isdecimal() or len(offset) > 20:
+            raise ModelError(f"{offset!r} is not an offset into {location!r}")
+        if location not in self._external:
+            self._external[location] = Snapshot.of(self._folder / location)
+        snapshot = self._external[location]
+        return snapshot, snapshot.data[int(offset) : int(offset) + size]
+
+
+def _typed_data(tensor: Message, dtype: DType) -> Array:
+    if dtype == np.float32:
+        return tensor.floats(TensorField.FLOAT_DATA)
+    if dtype == np.float64:
+        return tensor.floats(TensorField.DOUBLE_DATA, "<f8")
+    fields = (TensorField.INT32_DATA, TensorField.INT64_DATA, TensorField.UINT64_DATA)
+    numbers = np.array([number for field in fields for number in tensor.integers(field)], np.int64)
+    return numbers.astype(np.uint16 if dtype == np.float16 else dtype)

@@ -1,0 +1,99 @@
+"""Elementwise expressions: the body of an elementwise node, and the tail of any other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar
+
+from lanewise.errors import ModelError
+from lanewise.graph.arrays import BOOL, DType
+
+T = TypeVar("T")
+
+Function: TypeAlias = Literal[
+    "add", "sub", "mul", "div", "mod", "fmod", "pow", "max", "min", "neg", "abs",
+    "sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round",
+    "equal", "less", "less_equal", "and", "or", "xor", "where", "cast",
+]  # fmt: skip
+"""`div` truncates integers, `mod` takes the divisor's sign and `fmod` the dividend's; all three give 0 for an
+integer divisor of 0. `round` goes to even. `max` and `min` pass NaN on."""
+
+_COMPARISONS = {"equal", "less", "less_equal"}
+_OF_FLOATS = {"sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round"}
+_KINDS = dict.fromkeys(_OF_FLOATS, "f") | dict.fromkeys(("and", "or", "xor"), "biu")
+_KINDS |= dict.fromkeys(("equal", "where", "max", "min"), "biuf")
+
+
+@dataclass(frozen=True)
+class Operand:
+    index: int
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Scalar:
+    value: float
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Function
+    arguments: tuple[int, ...]
+    """Positions of earlier steps."""
+    dtype: DType
+
+
+Step: TypeAlias = Operand | Scalar | Call
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A straight-line program whose value is its last step."""
+
+    steps: tuple[Step, ...]
+
+    @staticmethod
+    def call(function: Function, dtypes: Sequence[DType], result: DType) -> Expression:
+        operands = tuple(Operand(index, dtype) for index, dtype in enumerate(dtypes))
+        return Expression((*operands, Call(function, tuple(range(len(dtypes))), result)))
+
+    @staticmethod
+    def identity(dtype: DType) -> Expression:
+        return Expression((Operand(0, dtype),))
+
+    @property
+    def dtype(self) -> DType:
+        return self.steps[-1].dtype
+
+    @property
+    def calls(self) -> list[Call]:
+        return [step for step in self.steps if isinstance(step, Call)]
+
+    def evaluate(
+        self, operands: Sequence[T], scalar: Callable[[Scalar], T], call: Callable[[Call, list[T]], T]
+    ) -> T:
+        """Run the steps over any kind of value: arrays, vector registers, shader text."""
+        values: list[T] = []
+        for step in self.steps:
+            if isinstance(step, Operand):
+                values.append(operands[step.index])
+            elif isinstance(step, Scalar):
+                values.append(scalar(step))
+            else:
+                values.append(call(step, [values[position] for position in step.arguments]))
+        return values[-1]
+
+
+def result_type(function: Function, dtypes: Sequence[DType]) -> DType:
+    """The type rule of every function but `cast`."""
+    if function == "where":
+        condition, *dtypes = dtypes
+        if condition != BOOL:
+            raise ModelError(f"a condition must be bool, not {condition}")
+    if len(set(dtypes)) > 1:
+        raise ModelError(f"the operands have different types: {' and '.join(map(str, dtypes))}")
+    if dtypes[0].kind not in _KINDS.get(function, "iuf"):
+        raise ModelError(f"{function} is not defined for {dtypes[0]}")
+    return BOOL if function in _COMPARISONS else dtypes[0]

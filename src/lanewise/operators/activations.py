@@ -1,0 +1,99 @@
+"""Activation functions."""
+
+import math
+
+from lanewise.errors import ModelError, UnsupportedError
+from lanewise.graph.arrays import BOOL
+from lanewise.graph.tensor import Tensor
+from lanewise.operators.registry import number, operator
+
+
+@operator("Relu")
+def relu(x: Tensor) -> Tensor:
+    return x.clip(0)
+
+
+@operator("Clip")
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    low, high = (bound.reshape() if isinstance(bound, Tensor) else bound for bound in (min, max))
+    return x.clip(low, high)
+
+
+@operator("PRelu")
+def parametric_relu(x: Tensor, slope: Tensor | float) -> Tensor:
+    return (x < 0).where(x * slope, x)
+
+
+@operator("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return parametric_relu(x, alpha)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return (x > alpha).where(x, 0)
+
+
+@operator("Elu")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return (x < 0).where((x.exp() - 1) * alpha, x)
+
+
+@operator("Selu")
+def selu(x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Tensor:
+    return elu(x, alpha=alpha) * gamma
+
+
+@operator("Celu")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return x.clip(0) + (((x / alpha).exp() - 1) * alpha).clip(None, 0)
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    return (x * alpha + beta).clip(0, 1)
+
+
+@operator("HardSwish")
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6)
+
+
+@operator("Swish")
+def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return x * (x * alpha).call("sigmoid")
+
+
+@operator("Softplus")
+def softplus(x: Tensor) -> Tensor:
+    small = (-abs(x)).exp()
+    # Near 0, 1 + small would round its digits away; the series keeps them.
+    return x.clip(0) + (small < 1e-3).where(small * (1 - small * (0.5 - small * (1 / 3))), (small + 1).log())
+
+
+@operator("Softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (abs(x) + 1)
+
+
+@operator("Mish")
+def mish(x: Tensor) -> Tensor:
+    return x * softplus(x).call("tanh")
+
+
+@operator("Gelu")
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate == "tanh":
+        return x * (x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi)).call("sigmoid")
+    if approximate != "none":
+        raise ModelError(f"unknown approximation {approximate!r}")
+    return x * ((x * math.sqrt(0.5)).call("erf") * 0.5 + 0.5)
+
+
+@operator("Dropout")
+def dropout(
+    x: Tensor, ratio: Tensor | float | None = 0.5, training_mode: Tensor | None = None, *, seed: int = 0
+) -> tuple[Tensor, Tensor]:
+    if training_mode and number(training_mode) and (ratio is None or number(ratio)):
+        raise UnsupportedError("training mode is not supported")
+    return x, x.builder.numbers(True, BOOL).expand(*x.shape)

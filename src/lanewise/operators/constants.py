@@ -1,0 +1,67 @@
+"""Operators whose results follow from attributes and shapes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lanewise.errors import ModelError
+from lanewise.graph.arrays import FLOAT32, INT64
+from lanewise.graph.builder import Builder
+from lanewise.graph.constant import Constant
+from lanewise.graph.sizes import Dim, ceil_div
+from lanewise.graph.tensor import Tensor
+from lanewise.operators.registry import dims, number, operator
+
+
+@operator("Constant")
+def constant(
+    *,
+    builder: Builder,
+    value: Constant | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Tensor:
+    if value:
+        return builder.constant(value)
+    for numbers, dtype in (value_float, FLOAT32), (value_floats, FLOAT32), (value_int, INT64), (value_ints, INT64):
+        if numbers is not None:
+            return builder.numbers(numbers, dtype)
+    raise ModelError("it has no value")
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(shape: Tensor, *, value: Constant | None = None) -> Tensor:
+    fill = shape.builder.constant(value or np.zeros((), FLOAT32))
+    return fill.reshape().expand(*dims(shape))
+
+
+@operator("Shape")
+def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return x.builder.numbers(x.shape[start:end], INT64)
+
+
+@operator("Size")
+def size_of(x: Tensor) -> Tensor:
+    return x.builder.numbers(x.size, INT64)
+
+
+@operator("Range")
+def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    step = number(delta)
+    if step == 0:
+        raise ModelError("the step is 0")
+    count: Dim
+    if start.dtype.kind == "f":
+        count = math.ceil((number(limit) - number(start)) / step)
+    else:
+        [first], [last] = dims(start), dims(limit)
+        count = ceil_div(last - first, int(step)) if step > 0 else ceil_div(first - last, int(-step))
+    return positions(start.builder, max(count, 0)).cast(start.dtype) * delta.reshape() + start.reshape()
+
+
+def positions(builder: Builder, count: Dim) -> Tensor:
+    """0, 1, ... up to `count`."""
+    return builder.table(np.arange, count, shape=(count,), dtype=INT64)

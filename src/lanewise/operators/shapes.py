@@ -1,0 +1,149 @@
+"""Operators that move elements by a rule of the shapes alone."""
+
+from lanewise.errors import ModelError, ShapeError
+from lanewise.graph.primitives import with_axis
+from lanewise.graph.sizes import Dim, ceil_div, product, same
+from lanewise.graph.tensor import Tensor, concat
+from lanewise.operators.constants import positions
+from lanewise.operators.indexing import gather
+from lanewise.operators.registry import Integers, dims, ints, operator
+
+
+@operator("Identity")
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@operator("Reshape")
+def reshape(x: Tensor, shape: Integers, *, allowzero: int = 0) -> Tensor:
+    wanted = dims(shape)
+    sizes = [x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(wanted)]
+    if -1 in sizes:
+        axis = sizes.index(-1)
+        others = product(sizes[:axis] + sizes[axis + 1 :])
+        if others <= 0 or x.size % others:
+            raise ShapeError(f"cannot reshape {list(x.shape)} to {wanted}")
+        sizes[axis] = x.size // others
+    return x.reshape(*sizes)
+
+
+@operator("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    axis = axis if axis == x.rank else x.axis(axis)
+    return x.reshape(product(x.shape[:axis]), product(x.shape[axis:]))
+
+
+@operator("Squeeze")
+def squeeze(x: Tensor, axes: Integers | None = None) -> Tensor:
+    named = [] if axes is None else ints(axes)
+    return x.squeeze(named or [axis for axis, size in enumerate(x.shape) if size == 1])
+
+
+@operator("Unsqueeze")
+def unsqueeze(x: Tensor, axes: Integers) -> Tensor:
+    return x.unsqueeze(*ints(axes))
+
+
+@operator("Transpose")
+def transpose(x: Tensor, *, perm: Integers | None = None) -> Tensor:
+    return x.transpose(*(reversed(range(x.rank)) if perm is None else map(x.axis, ints(perm))))
+
+
+@operator("Expand")
+def expand(x: Tensor, shape: Integers) -> Tensor:
+    return x.expand(*dims(shape))
+
+
+@operator("Tile")
+def tile(x: Tensor, repeats: Integers) -> Tensor:
+    pairs = list(zip(dims(repeats), x.shape, strict=True))
+    repeated = x.unsqueeze(*range(0, 2 * x.rank, 2)).expand(*(size for pair in pairs for size in pair))
+    return repeated.reshape(*map(product, pairs))
+
+
+@operator("Concat")
+def join(*parts: Tensor, axis: int) -> Tensor:
+    return concat(parts, axis)
+
+
+@operator("Split")
+def split_axis(
+    x: Tensor, split: Integers | None = None, *, axis: int = 0, num_outputs: int = 0, output_count: int
+) -> list[Tensor]:
+    axis = x.axis(axis)
+    length = x.shape[axis]
+    if split is None:
+        share = ceil_div(length, output_count)
+        sizes = [share] * (output_count - 1) + [length - share * (output_count - 1)]
+    else:
+        sizes = dims(split)
+    if len(sizes) != output_count or sum(sizes) != length:
+        raise ShapeError(f"cannot split {length} into {output_count} parts of {sizes}")
+    return [x.slice(axis, sum(sizes[:index]), size) for index, size in enumerate(sizes)]
+
+
+@operator("Slice")
+def slice_axes(
+    x: Tensor, starts: Integers, ends: Integers, axes: Integers | None = None, steps: Integers | None = None
+) -> Tensor:
+    firsts = dims(starts)
+    named = range(len(firsts)) if axes is None else ints(axes)
+    strides = [1] * len(firsts) if steps is None else ints(steps)
+    for axis, start, end, step in zip(map(x.axis, named), firsts, dims(ends), strides, strict=True):
+        if step == 0:
+            raise ModelError("a step is 0")
+        length = x.shape[axis]
+        start, end = (bound + length if bound < 0 else bound for bound in (start, end))
+        if step > 0:
+            start = min(length, max(0, start))
+            distance = min(length, end) - start
+        else:
+            start = min(length - 1, max(0, start))
+            distance = start - max(-1, end)
+        count = ceil_div(distance, abs(step)) if distance > 0 else 0
+        x = x.slice(axis, start, count, 1 if same(count, 1) else step)
+    return x
+
+
+@operator("Pad")
+def pad(
+    x: Tensor,
+    pads: Integers,
+    value: Tensor | float | None = None,
+    axes: Integers | None = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    amounts = dims(pads)
+    named = range(x.rank) if axes is None else ints(axes)
+    fill = x.like(0 if value is None or isinstance(value, Tensor) and value.size == 0 else value).reshape()
+    for axis, before, after in zip(map(x.axis, named), amounts[: len(named)], amounts[len(named) :], strict=True):
+        x = x.slice(axis, max(0, -before), x.shape[axis] + min(0, before) + min(0, after))
+        sides = max(0, before), max(0, after)
+        if mode == "constant":
+            leading, trailing = (fill.expand(*with_axis(x.shape, axis, side)) for side in sides)
+            x = concat([leading, x, trailing], axis)
+        elif not same(sum(sides), 0):
+            x = _pad_with_itself(x, axis, *sides, mode)
+    return x
+
+
+def _pad_with_itself(x: Tensor, axis: int, before: Dim, after: Dim, mode: str) -> Tensor:
+    length = x.shape[axis]
+    source = positions(x.builder, before + length + after) - before
+    if mode == "edge":
+        source = source.clip(0, length - 1)
+    elif mode == "wrap":
+        source = source.call("mod", length)
+    elif mode == "reflect":
+        source = abs((source + (length - 1)).call("mod", 2 * (length - 1)) - (length - 1))
+    else:
+        raise ModelError(f"unknown mode {mode!r}")
+    return gather(x, source, axis=axis)
+
+
+@operator("Trilu")
+def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    rows, columns = (positions(x.builder, size) for size in x.shape[-2:])
+    above = columns - rows.unsqueeze(1) - (k.reshape() if k else 0)
+    return (above > -1 if upper else above < 1).where(x, 0)

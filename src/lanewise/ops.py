@@ -1,0 +1,137 @@
+"""Single operators over arrays. They run the same kernels as a `Session`, and never fall back."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lanewise.backends.reference.primitives import evaluate
+from lanewise.devices import open_backends
+from lanewise.errors import InputError
+from lanewise.feeds import as_array
+from lanewise.graph.arrays import FLOAT32, INT64, Array
+from lanewise.graph.builder import Builder
+from lanewise.graph.graph import Origin
+from lanewise.graph.tensor import Tensor
+from lanewise.operators import blocks, linear, pooling
+from lanewise.operators.tracing import attributed
+from lanewise.runtime.engine import Engine
+
+__all__ = ["batch_to_space_nd", "matmul", "roi_pool", "space_to_batch_nd"]
+
+
+def roi_pool(
+    x: ArrayLike,
+    rois: ArrayLike,
+    output_size: int | Sequence[int],
+    spatial_scale: float,
+    convention: str = "caffe",
+    *,
+    backend: str = "cpu",
+    threads: int | None = None,
+    precision: str = "fp32",
+) -> Array:
+    """Max-pool each box (image, x1, y1, x2, y2) of `x` [N, C, H, W] into [boxes, C, *output_size]."""
+    if convention not in ("caffe", "acl"):
+        raise InputError(f"expected the convention 'caffe' or 'acl', got {convention!r}")
+    if not isinstance(spatial_scale, Real):
+        raise InputError(f"expected a number as spatial_scale, got {spatial_scale!r}")
+    bins = as_array("output_size", output_size, INT64)
+    if bins.shape not in ((), (2,)):
+        raise InputError(f"expected one number or (height, width) as output_size, got {output_size!r}")
+    boxes = as_array("rois", rois)
+    if convention == "acl" and not ((boxes >= 0) & (boxes < 2**16) & (boxes == np.floor(boxes))).all():
+        raise InputError("the acl convention takes boxes of whole numbers from 0 to 65535")
+    attributes = {
+        "pooled_shape": tuple(np.broadcast_to(bins, 2).tolist()),
+        "spatial_scale": float(spatial_scale),
+        "convention": convention,
+    }
+    arrays = [as_array("x", x, FLOAT32), as_array("rois", boxes.astype(np.float64), FLOAT32)]
+    return _run(_Call("roi_pool", pooling.roi_pool, tuple(attributes.items())), arrays, backend, threads, precision)
+
+
+def batch_to_space_nd(
+    x: ArrayLike,
+    block_shape: ArrayLike,
+    crops: ArrayLike,
+    *,
+    backend: str = "cpu",
+    threads: int | None = None,
+    precision: str = "fp32",
+) -> Array:
+    """Move blocks from the batch of `x` [batch, M spatial axes, ...] into space, then crop by `crops` [M, 2]."""
+    call = _Call("batch_to_space_nd", blocks.batch_to_space, _block_attributes(block_shape, "crops", crops))
+    return _run(call, [as_array("x", x)], backend, threads, precision)
+
+
+def space_to_batch_nd(
+    x: ArrayLike,
+    block_shape: ArrayLike,
+    paddings: ArrayLike,
+    *,
+    backend: str = "cpu",
+    threads: int | None = None,
+    precision: str = "fp32",
+) -> Array:
+    """Pad `x` [batch, M spatial axes, ...] with zeros by `paddings` [M, 2], then move blocks into the batch."""
+    call = _Call("space_to_batch_nd", blocks.space_to_batch, _block_attributes(block_shape, "paddings", paddings))
+    return _run(call, [as_array("x", x)], backend, threads, precision)
+
+
+def matmul(
+    a: ArrayLike,
+    b: ArrayLike,
+    bias: ArrayLike | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    *,
+    backend: str = "cpu",
+    threads: int | None = None,
+    precision: str = "fp32",
+) -> Array:
+    """`a @ b + bias` in float32, with NumPy's rules for batches and vectors. `bias` has one value a column."""
+    arrays = [as_array("a", a, FLOAT32), as_array("b", b, FLOAT32)]
+    if bias is not None:
+        arrays.append(as_array("bias", bias, FLOAT32))
+    attributes = ("transpose_a", bool(transpose_a)), ("transpose_b", bool(transpose_b))
+    return _run(_Call("matmul", linear.biased_matmul, attributes), arrays, backend, threads, precision)
+
+
+@dataclass(frozen=True)
+class _Call:
+    name: str
+    function: Callable[..., Tensor]
+    attributes: tuple[tuple[str, Any], ...]
+
+    def __call__(self, builder: Builder, inputs: Sequence[Tensor]) -> list[Tensor]:
+        with attributed(builder, Origin("", self.name)):
+            return [self.function(*inputs, **dict(self.attributes))]
+
+
+def _block_attributes(block_shape: ArrayLike, name: str, margins: ArrayLike) -> tuple[tuple[str, Any], ...]:
+    block, pairs = as_array("block_shape", block_shape, INT64), as_array(name, margins, INT64)
+    if block.ndim != 1 or pairs.shape != (len(block), 2):
+        shapes = f"{list(block.shape)} and {list(pairs.shape)}"
+        raise InputError(f"expected block_shape of shape [M] and {name} of shape [M, 2], got {shapes}")
+    return ("block_shape", tuple(block.tolist())), (name, tuple(pairs.ravel().tolist()))
+
+
+def _run(call: _Call, arrays: list[Array], backend: str, threads: int | None, precision: str) -> Array:
+    if not all(isinstance(option, Hashable) for option in (backend, threads, precision)):
+        raise InputError("backend and precision must be strings, and threads a whole number or None")
+    units = tuple([tuple([size == 1 for size in array.shape]) for array in arrays])
+    return _engine(call, units, backend, threads, precision).run(arrays)[0]
+
+
+@lru_cache(maxsize=64)
+def _engine(
+    call: _Call, units: tuple[tuple[bool, ...], ...], backend: str, threads: int | None, precision: str
+) -> Engine:
+    """Every axis is open but those of size 1, so that few kernels serve all shapes."""
+    chosen = open_backends(backend, threads, precision)[:1]
+    return Engine(call, lambda index, axis: None if units[index][axis] else (index, axis), chosen, evaluate)

@@ -1,0 +1,82 @@
+"""Fuses elementwise nodes with each other, and onto the node that feeds them as its tail.
+
+Before: no node is fused. After: a constant of one element is a `Scalar` step, and an elementwise result is
+stored only if it is an output, is broadcast, or has readers in more than one node. No work is done twice.
+"""
+
+from lanewise.graph.expression import Call, Expression, Operand, Scalar, Step
+from lanewise.graph.graph import Graph, Node, Tail
+from lanewise.graph.primitives import Conv, Elementwise, MatMul, Normalize, Pool, Reduce
+from lanewise.graph.sizes import same_shape
+from lanewise.graph.tensor import Tensor
+
+_TAKES_A_TAIL = (Conv, MatMul, Normalize, Pool, Reduce)
+_MOST_CALLS = 32
+
+
+def fuse_elementwise(graph: Graph) -> Graph:
+    # Groups grow backwards from their last node, so every reader of a result is placed before its producer.
+    groups: dict[Node, list[Node]] = {}
+    root_of: dict[Node, Node] = {}
+    for node in reversed(graph.nodes):
+        roots = {root_of[reader] for reader in graph.consumers[node.output]}
+        root = roots.pop() if len(roots) == 1 and node.output not in graph.outputs else node
+        if root is not node and not _may_join(graph, node, groups[root]):
+            root = node
+        root_of[node] = root
+        groups.setdefault(root, []).append(node)
+    return graph.with_nodes(_fused(groups[node][::-1]) for node in graph.nodes if node in groups)
+
+
+def _may_join(graph: Graph, node: Node, group: list[Node]) -> bool:
+    if not all(map(_is_elementwise, graph.consumers[node.output])):
+        return False
+    if not same_shape(node.output.shape, group[0].output.shape):
+        return False
+    if _is_elementwise(node):
+        return len(group) < _MOST_CALLS
+    takes_tail = isinstance(node.primitive, _TAKES_A_TAIL) and node.output.dtype == group[0].output.dtype
+    return takes_tail and all(map(_is_elementwise, group))
+
+
+def _is_elementwise(node: Node) -> bool:
+    return isinstance(node.primitive, Elementwise)
+
+
+def _fused(group: list[Node]) -> Node:
+    last = group[-1]
+    if not _is_elementwise(last):
+        return last
+    anchor = next((node for node in group if not _is_elementwise(node)), None)
+    expression, operands = _compose(group, [anchor.output] if anchor else [])
+    if anchor:
+        return Node(anchor.origin, anchor.primitive, anchor.inputs, last.output, Tail(expression, operands[1:]))
+    return Node(last.origin, Elementwise(expression), operands, last.output)
+
+
+def _compose(group: list[Node], operands: list[Tensor]) -> tuple[Expression, tuple[Tensor, ...]]:
+    """One expression for the elementwise nodes of `group`, and its operands, which begin with those given."""
+    steps: list[Step] = []
+    positions: dict[Tensor, int] = {}
+
+    def append(step: Step) -> int:
+        steps.append(step)
+        return len(steps) - 1
+
+    def read(tensor: Tensor) -> int:
+        if tensor.constant and tensor.size == 1:
+            return append(Scalar(tensor.constant.array().item(), tensor.dtype))
+        if tensor not in positions:
+            if tensor not in operands:
+                operands.append(tensor)
+            positions[tensor] = append(Operand(operands.index(tensor), tensor.dtype))
+        return positions[tensor]
+
+    for node in group:
+        if isinstance(node.primitive, Elementwise):
+            positions[node.output] = node.primitive.expression.evaluate(
+                [read(tensor) for tensor in node.inputs],
+                append,
+                lambda call, arguments: append(Call(call.function, tuple(arguments), call.dtype)),
+            )
+    return Expression(tuple(steps)), tuple(operands)

@@ -1,0 +1,13 @@
+"""The order of the passes."""
+
+from lanewise.graph.graph import Graph
+from lanewise.passes.extend_concats import extend_concats
+from lanewise.passes.fold_affine import fold_affine
+from lanewise.passes.fuse_elementwise import fuse_elementwise
+from lanewise.passes.recover_normalize import recover_normalize
+
+
+def optimize(graph: Graph) -> Graph:
+    for rewrite in (recover_normalize, fold_affine, extend_concats, fuse_elementwise):
+        graph = rewrite(graph)
+    return graph
