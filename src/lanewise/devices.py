@@ -16,7 +16,9 @@ def open_backends(name: str, threads: int | None, precision: str) -> list[Backen
     if name not in _BACKENDS:
         raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(_BACKENDS)}")
     if precision not in _PRECISIONS:
-        raise UnsupportedError(f"the precision {precision!r} is not available; choose from {', '.join(_PRECISIONS)}")
+        raise UnsupportedError(
+            f"the precision {precision!r} is not available; choose from {', '.join(_PRECISIONS)}"
+        )
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
     if name == "reference":

@@ -178,8 +178,7 @@ class Scope:
     def admits(self, binding: Binding) -> bool:
         """Whether every guard holds. They are tried in order, since each may rely on those before it."""
         return all(
-            relation(binding(size), value) == answer
-            for (relation, _, value), (size, answer) in self.guards.items()
+            relation(binding(size), value) == answer for (relation, _, value), (size, answer) in self.guards.items()
         )
 
     def _atom(self, key: object) -> int:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from lanewise.graph.builder import Builder
 
 
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
     builder: Builder

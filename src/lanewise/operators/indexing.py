@@ -37,7 +37,9 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 @operator("ScatterElements")
 @operator("Scatter")
-def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none") -> Tensor:
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
     offsets = _element_offsets(x, indices, x.axis(axis))
     return _scatter(x.reshape(x.size), offsets, updates, reduction).reshape(*x.shape)
 
@@ -51,7 +53,9 @@ def _scatter(rows: Tensor, offsets: Tensor, updates: Tensor, reduction: str) -> 
     if reduction not in _COMBINATIONS:
         raise ModelError(f"unknown reduction {reduction!r}")
     count = offsets.size
-    return rows.apply(Scatter(_COMBINATIONS[reduction]), offsets.reshape(count), updates.reshape(count, *rows.shape[1:]))
+    return rows.apply(
+        Scatter(_COMBINATIONS[reduction]), offsets.reshape(count), updates.reshape(count, *rows.shape[1:])
+    )
 
 
 def _checked(indices: Tensor, length: Dim) -> Tensor:

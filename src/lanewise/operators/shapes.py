@@ -116,7 +116,7 @@ def pad(
 ) -> Tensor:
     amounts = dims(pads)
     named = range(x.rank) if axes is None else ints(axes)
-    fill = x.like(0 if value is None or isinstance(value, Tensor) and value.size == 0 else value).reshape()
+    fill = x.like(0 if value is None or (isinstance(value, Tensor) and value.size == 0) else value).reshape()
     for axis, before, after in zip(map(x.axis, named), amounts[: len(named)], amounts[len(named) :], strict=True):
         x = x.slice(axis, max(0, -before), x.shape[axis] + min(0, before) + min(0, after))
         sides = max(0, before), max(0, after)

@@ -6,8 +6,7 @@ chosen, the weights packed. A stage's executions are a *program*. `resize` does 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph, Node
@@ -15,7 +14,6 @@ from lanewise.graph.primitives import Primitive
 from lanewise.graph.sizes import Binding
 
 Context = TypeVar("Context")
-Execution = TypeVar("Execution")
 
 
 class Plan(Protocol):
@@ -37,30 +35,28 @@ class Backend(Protocol):
         """Create the executions of a stage, none of whose nodes was declined."""
 
 
-@dataclass(frozen=True)
-class Creator(Generic[Context, Execution]):
-    create: Callable[[Context, Node, Any], Execution]
-    decline: Callable[[Node], str | None]
+Create: TypeAlias = Callable[[Context, Node, Any], None]
+Decline: TypeAlias = Callable[[Node], str | None]
 
 
-class Creators(Generic[Context, Execution]):
-    """One backend's creators, by primitive. `Context` is whatever that backend's creators work on."""
+class Creators(Generic[Context]):
+    """One backend's creators, by primitive. Each adds a node's executions to that backend's `Context`."""
 
     def __init__(self) -> None:
-        self._creators: dict[type[Primitive], Creator[Context, Execution]] = {}
+        self._creators: dict[type[Primitive], tuple[Create[Context], Decline]] = {}
 
     def register(
-        self, primitive: type[Primitive], decline: Callable[[Node], str | None] = lambda _: None
-    ) -> Callable[[Callable[[Context, Node, Any], Execution]], Callable[[Context, Node, Any], Execution]]:
-        def add(create: Callable[[Context, Node, Any], Execution]) -> Callable[[Context, Node, Any], Execution]:
-            self._creators[primitive] = Creator(create, decline)
+        self, primitive: type[Primitive], decline: Decline = lambda _: None
+    ) -> Callable[[Create[Context]], Create[Context]]:
+        def add(create: Create[Context]) -> Create[Context]:
+            self._creators[primitive] = create, decline
             return create
 
         return add
 
     def decline(self, node: Node) -> str | None:
         kind = type(node.primitive)
-        return self._creators[kind].decline(node) if kind in self._creators else f"no kernel for {kind.__name__}"
+        return self._creators[kind][1](node) if kind in self._creators else f"no kernel for {kind.__name__}"
 
-    def create(self, context: Context, node: Node) -> Execution:
-        return self._creators[type(node.primitive)].create(context, node, node.primitive)
+    def create(self, context: Context, node: Node) -> None:
+        self._creators[type(node.primitive)][0](context, node, node.primitive)

@@ -1,0 +1,1 @@
+"""The CPU backend: `creators` choose, `kernels` describe loop nests, `codegen` makes them machine code."""

@@ -1,0 +1,1 @@
+"""From a loop nest written in Python to machine code."""

@@ -1,0 +1,139 @@
+"""The functions of elementwise expressions, as vector code. None calls a library, and none can trap.
+
+The float32 approximations are within a few units in the last place, and keep NaN and the infinities.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+from lanewise.backends.cpu.codegen.values import Value
+from lanewise.graph.arrays import FLOAT32, INT32, INT64, DType
+from lanewise.graph.expression import Call
+
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23
+"""Adding this leaves a float's nearest integer in its low bits."""
+
+# erf(x) / x as a ratio of polynomials in x^2: a least-squares fit on [0, 3.95], reweighted to level its error.
+_ERF_ABOVE = (1.12837914, 0.191548343, 0.0528751946, 0.00380808086, 0.000284686517, 2.02592991e-06)
+_ERF_BELOW = (1.0, 0.503087975, 0.114558818, 0.0150549259, 0.00117070743, 3.78319673e-05)
+
+
+def apply(call: Call, arguments: list[Value]) -> Value:
+    if call.function == "cast":
+        return arguments[0].cast(call.dtype)
+    return _FUNCTIONS[call.function](*arguments)
+
+
+def supports(call: Call, operand: DType) -> bool:
+    if call.function in _FLOAT32_ONLY:
+        return operand == FLOAT32
+    if call.function in ("mod", "fmod"):
+        return operand.kind != "f"
+    return call.function in _FUNCTIONS or call.function == "cast"
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """The coefficients run from the constant term up."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.multiply_add(x, coefficient)
+    return total
+
+
+def exp(x: Value) -> Value:
+    """2^(n - 1) * 2 e^r, where x = n ln 2 + r. Halving the power keeps it finite up to the largest float."""
+    x = x.at_least(-87.3).at_most(88.9)
+    shifted = x.multiply_add(1 / math.log(2), _ROUNDER)
+    n = shifted - _ROUNDER
+    rest = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+    power = ((shifted.bits_as(INT32) + 126) << 23).bits_as(FLOAT32)
+    return polynomial(rest, [2 / math.factorial(term) for term in range(7)]) * power
+
+
+def log(x: Value) -> Value:
+    """n ln 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^n m and m is within a factor of sqrt 2 of 1."""
+    bits = x.bits_as(INT32)
+    n = (bits - x.like(math.sqrt(0.5)).bits_as(INT32)) >> 23
+    mantissa = (bits - (n << 23)).bits_as(FLOAT32)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = ratio * polynomial(ratio * ratio, [2 / odd for odd in (1, 3, 5, 7, 9)])
+    result = n.cast(FLOAT32).multiply_add(math.log(2), series)
+    outside = x.equals(0).select(x.like(-math.inf), math.nan)
+    return (x > 0).select((x < math.inf).select(result, x), outside)
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (exp(-x) + 1)
+
+
+def tanh(x: Value) -> Value:
+    """Near 0, where e^2x - 1 would cancel, Lambert's continued fraction takes over."""
+    size = abs(x).at_most(20)
+    near, square, grown = size < 0.4, x * x, exp(size + size)
+    above = near.select(size * polynomial(square, (105, 10)), grown - 1)
+    below = near.select(polynomial(square, (105, 45, 1)), grown + 1)
+    return (above / below).intrinsic("copysign", x)
+
+
+def erf(x: Value) -> Value:
+    inside = x.at_least(-3.9).at_most(3.9)
+    square = inside * inside
+    ratio = inside * polynomial(square, _ERF_ABOVE) / polynomial(square, _ERF_BELOW)
+    return (abs(x) > 3.9).select(x.like(1).intrinsic("copysign", x), ratio)
+
+
+def power(x: Value, y: Value) -> Value:
+    size = (y.equals(0) | abs(x).equals(1)).select(x.like(1), exp(y * log(abs(x))))
+    whole = y.intrinsic("floor").equals(y)
+    odd = whole & ~(y * 0.5).intrinsic("floor").equals(y * 0.5)
+    undefined = (x < 0) & (x > -math.inf) & ~whole
+    return undefined.select(x.like(math.nan), odd.select(size.intrinsic("copysign", x), size))
+
+
+def larger(a: Value, b: Value) -> Value:
+    return _with_nan_of(b, a.at_least(b))
+
+
+def smaller(a: Value, b: Value) -> Value:
+    return _with_nan_of(b, a.at_most(b))
+
+
+def _with_nan_of(source: Value, value: Value) -> Value:
+    """`value`, or NaN where `source` is. This costs nothing if `source` is a constant."""
+    if value.dtype.kind != "f":
+        return value
+    bits = INT32 if value.dtype == FLOAT32 else INT64
+    return (value.bits_as(bits) | source.is_nan().sign_mask(bits)).bits_as(value.dtype)
+
+
+def _divide(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return a / b
+    if a.dtype.kind == "u":
+        return b.equals(0).select(b, a // b.at_least(1))
+    traps = b.equals(0) | b.equals(-1)
+    return traps.select(a * b, a.instruction("sdiv", traps.select(b.like(1), b)))
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    return b.equals(0).select(b, a - _divide(a, b) * b)
+
+
+def _modulo(a: Value, b: Value) -> Value:
+    rest = _remainder(a, b)
+    return (~rest.equals(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
+
+
+_FLOAT32_ONLY = {"exp": exp, "log": log, "sigmoid": sigmoid, "tanh": tanh, "erf": erf, "pow": power}
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": _divide,
+    "mod": _modulo, "fmod": _remainder, "max": larger, "min": smaller, "neg": operator.neg, "abs": abs,
+    "sqrt": lambda x: x.intrinsic("sqrt"), "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"), "round": lambda x: x.intrinsic("rint"),
+    "equal": Value.equals, "less": operator.lt, "less_equal": operator.le,
+    "and": operator.and_, "or": operator.or_, "xor": operator.xor, "where": Value.select,
+    **_FLOAT32_ONLY,
+}  # fmt: skip

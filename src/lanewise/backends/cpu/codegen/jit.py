@@ -1,0 +1,67 @@
+"""Compiles LLVM IR, or fetches it from the cache, and loads it into this process."""
+
+import hashlib
+import threading
+import weakref
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from lanewise.backends.cpu.codegen import cache
+from lanewise.backends.cpu.codegen.target import Target
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+ENTRY = "kernel"
+
+
+class Code:
+    """One function in executable memory, which is freed with this object."""
+
+    def __init__(self, machine_code: bytes, target: Target) -> None:
+        # The engine takes ownership of its target machine, so each gets its own.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address(ENTRY)
+
+
+_loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def load(source: str, target: Target) -> Code:
+    identity = f"{llvmlite.__version__} {target.triple} {target.features}\n{source}"
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    with _lock:
+        code = _loaded.get(key)
+        if code is None:
+            machine_code = cache.read(key)
+            if machine_code is None:
+                machine_code = compile_object(source, target)
+                cache.write(key, machine_code)
+            code = _loaded[key] = Code(machine_code, target)
+        return code
+
+
+def compile_object(source: str, target: Target) -> bytes:
+    """Kernels arrive unrolled and vectorised, so LLVM only has to put variables in registers and tidy up."""
+    machine = _machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        with passes, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+            passes.run(module, builder)
+        return bytes(machine.emit_object(module))
+
+
+def _machine(target: Target) -> Any:
+    cpu = "x86-64" if target.is_x86 else target.cpu
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )

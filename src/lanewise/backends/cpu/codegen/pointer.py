@@ -1,0 +1,118 @@
+"""Typed addresses in generated code. A load or a store touches the lanes asked for, and not a byte more."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from lanewise.backends.cpu.codegen.values import Index, Value, type_name
+from lanewise.graph.arrays import BOOL, INT64, UINT8, DType
+
+if TYPE_CHECKING:
+    from lanewise.backends.cpu.codegen.function import Function
+
+
+@dataclass(frozen=True)
+class Pointer:
+    function: Function
+    dtype: DType
+    name: str
+
+    def __str__(self) -> str:
+        return f"ptr {self.name}"
+
+    def __add__(self, elements: Index) -> Pointer:
+        if isinstance(elements, int) and elements == 0:
+            return self
+        text = f"getelementptr {type_name(self._stored)}, {self}, {self.function.index(elements)}"
+        return replace(self, name=self.function.pure(text))
+
+    def cast(self, dtype: DType) -> Pointer:
+        return replace(self, dtype=dtype)
+
+    def address(self) -> Value:
+        return self.function.compute(f"ptrtoint {self} to i64", INT64)
+
+    def scalar(self) -> Value:
+        return self._load(1).cast(self.dtype)
+
+    def broadcast(self) -> Value:
+        return self.scalar().spread(self.function.lanes)
+
+    def load(self, count: Index | None = None, stride: Index = 1) -> Value:
+        """A vector whose first `count` lanes are the elements `stride` apart. The others mean nothing."""
+        function, lanes = self.function, self.function.lanes
+        count = lanes if count is None else count
+        if isinstance(stride, int) and stride == 0:
+            return self.broadcast()
+        vector = function.constant(0, self._stored, lanes)
+        if isinstance(count, Value) or self._prefers_mask(count, stride):
+            name = "masked.load" if _is_unit(stride) else "masked.gather"
+            arguments = [self._addresses(stride), function.first_lanes(count), vector]
+            vector = function.intrinsic(name, arguments, self._stored, lanes, reads_memory=True)
+        elif not _is_unit(stride) or count == 1:
+            for lane in range(count):
+                text = f"insertelement {vector}, {(self + lane * stride)._load(1)}, i32 {lane}"
+                vector = function.compute(text, self._stored, lanes)
+        else:
+            vector = self._load(count)
+            if vector.lanes < lanes:
+                zeros = vector.like(0)
+                vector = vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], zeros)
+        return vector.cast(self.dtype)
+
+    def store(self, value: Value, count: Index | None = None, stride: Index = 1) -> None:
+        """Store a scalar, or the first `count` lanes of a vector `stride` elements apart."""
+        function, value = self.function, value.cast(self._stored)
+        count = value.lanes if count is None else count
+        if isinstance(count, Value) or self._prefers_mask(count, stride):
+            name = "masked.store" if _is_unit(stride) else "masked.scatter"
+            function.call(name, [value, self._addresses(stride), function.first_lanes(count)])
+        elif not _is_unit(stride):
+            for lane in range(count):
+                (self + lane * stride).store(value.shuffle([lane]))
+        else:
+            part = value if count == value.lanes else value.shuffle(range(count))
+            function.emit(f"store {part}, {self}, align {self.dtype.itemsize}")
+
+    def prefetch(self) -> None:
+        """Never faults, wherever it points."""
+        self.function.call("prefetch", [self, "i32 0", "i32 2", "i32 1"])
+
+    def load_atomic(self) -> Value:
+        return self.function.effect(f"load atomic i64, {self} acquire, align 8", INT64)
+
+    def store_atomic(self, value: Index) -> None:
+        self.function.emit(f"store atomic {self.function.index(value)}, {self} release, align 8")
+
+    def add_atomic(self, value: Value) -> None:
+        self.function.effect(f"atomicrmw add {self}, {value} acq_rel", INT64)
+
+    def replace_atomic(self, expected: Value, value: Value) -> Value:
+        """Store `value` if `expected` is still there, and say whether it was."""
+        pair = self.function.effect(f"cmpxchg {self}, {expected}, {value} acq_rel acquire", INT64)
+        return self.function.compute(f"extractvalue {{i64, i1}} {pair.name}, 1", BOOL)
+
+    @property
+    def _stored(self) -> DType:
+        return UINT8 if self.dtype == BOOL else self.dtype
+
+    def _load(self, lanes: int) -> Value:
+        text = f"load {type_name(self._stored, lanes)}, {self}, align {self.dtype.itemsize}"
+        return self.function.effect(text, self._stored, lanes)
+
+    def _prefers_mask(self, count: int, stride: Index) -> bool:
+        target = self.function.target
+        return target.has_masks and _is_unit(stride) and 1 < count < target.lanes
+
+    def _addresses(self, stride: Index) -> str:
+        """This address, or one a lane."""
+        if _is_unit(stride):
+            return str(self)
+        offsets = self.function.lane_numbers(INT64) * stride
+        each = self.function.pure(f"getelementptr {type_name(self._stored)}, {self}, {offsets}")
+        return f"<{offsets.lanes} x ptr> {each}"
+
+
+def _is_unit(stride: Index) -> bool:
+    return isinstance(stride, int) and stride == 1

@@ -1,0 +1,222 @@
+"""Scalars and vectors in generated code. Python's operators on them write LLVM instructions.
+
+Plain ints mix with values, so one kernel source serves a size that is fixed and one that is open.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from lanewise.graph.arrays import BOOL, DType
+
+if TYPE_CHECKING:
+    from lanewise.backends.cpu.codegen.function import Function
+
+
+def type_name(dtype: DType, lanes: int = 1) -> str:
+    """float16 is only ever moved, so it passes as an integer."""
+    if dtype.kind == "f" and dtype.itemsize >= 4:
+        element = "float" if dtype.itemsize == 4 else "double"
+    else:
+        element = "i1" if dtype.kind == "b" else f"i{dtype.itemsize * 8}"
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def literal(number: float, dtype: DType) -> str:
+    if dtype.kind != "f":
+        return str(int(number))
+    with np.errstate(over="ignore"):
+        rounded = np.array(number, dtype)
+    return str(rounded.view(np.int16)) if dtype.itemsize == 2 else f"0x{struct.pack('>d', rounded.item()).hex()}"
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A scalar if `lanes` is 1. A scalar that meets a vector is spread over its lanes."""
+
+    function: Function
+    dtype: DType
+    lanes: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is not known while code is generated: use `when` or `select`")
+
+    @property
+    def type(self) -> str:
+        return type_name(self.dtype, self.lanes)
+
+    def like(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return other.spread(self.lanes)
+        return self.function.constant(other, self.dtype, self.lanes)
+
+    def spread(self, lanes: int) -> Value:
+        if self.lanes != 1 or lanes == 1:
+            return self
+        first = f"insertelement {type_name(self.dtype, lanes)} poison, {self}, i32 0"
+        return self.function.compute(first, self.dtype, lanes).shuffle([0] * lanes)
+
+    def shuffle(self, picks: Sequence[int], other: Value | None = None) -> Value:
+        """The lanes named by `picks`, counting on into `other`."""
+        if len(picks) == 1:
+            return self.function.compute(f"extractelement {self}, i32 {picks[0]}", self.dtype)
+        order = ", ".join(f"i32 {pick}" for pick in picks)
+        instruction = f"shufflevector {self}, {self if other is None else other}, <{len(picks)} x i32> <{order}>"
+        return self.function.compute(instruction, self.dtype, len(picks))
+
+    def instruction(self, opcode: str, other: Value | float, result: DType | None = None) -> Value:
+        other = self.like(other)
+        text = f"{opcode} {self.spread(other.lanes)}, {other.name}"
+        return self.function.compute(text, self.dtype if result is None else result, other.lanes)
+
+    def intrinsic(self, name: str, *others: Value | float) -> Value:
+        return self.function.intrinsic(name, [self, *map(self.like, others)], self.dtype, self.lanes)
+
+    def _pick(self, floating: str, signed: str, unsigned: str) -> str:
+        return {"f": floating, "i": signed}.get(self.dtype.kind, unsigned)
+
+    def __add__(self, other: Value | float) -> Value:
+        return (
+            self
+            if _is(other, 0) and self.dtype.kind != "f"
+            else self.instruction(self._pick("fadd", "add", "add"), other)
+        )
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self if _is(other, 0) else self.instruction(self._pick("fsub", "sub", "sub"), other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self if _is(other, 1) else self.instruction(self._pick("fmul", "mul", "mul"), other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.instruction("fdiv", other)
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __floordiv__(self, other: Value | int) -> Value:
+        """For counts and positions, which are never negative."""
+        return self if _is(other, 1) else self.instruction("udiv", other)
+
+    def __rfloordiv__(self, other: int) -> Value:
+        return self.like(other) // self
+
+    def __mod__(self, other: Value | int) -> Value:
+        return self - self // other * other
+
+    def __rmod__(self, other: int) -> Value:
+        return self.like(other) % self
+
+    def __neg__(self) -> Value:
+        return self.function.compute(f"fneg {self}", self.dtype, self.lanes) if self.dtype.kind == "f" else 0 - self
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs") if self.dtype.kind == "f" else (self < 0).select(-self, self)
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.instruction("and", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.instruction("or", other)
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.instruction("xor", other)
+
+    __rand__ = __and__
+
+    def __invert__(self) -> Value:
+        return self ^ (1 if self.dtype == BOOL else -1)
+
+    def __lshift__(self, bits: int) -> Value:
+        return self.instruction("shl", bits)
+
+    def __rshift__(self, bits: int) -> Value:
+        return self.instruction(self._pick("", "ashr", "lshr"), bits)
+
+    def __lt__(self, other: Value | float) -> Value:
+        return self.instruction(self._pick("fcmp olt", "icmp slt", "icmp ult"), other, BOOL)
+
+    def __le__(self, other: Value | float) -> Value:
+        return self.instruction(self._pick("fcmp ole", "icmp sle", "icmp ule"), other, BOOL)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other) < self
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self.like(other) <= self
+
+    def equals(self, other: Value | float) -> Value:
+        return self.instruction(self._pick("fcmp oeq", "icmp eq", "icmp eq"), other, BOOL)
+
+    def is_nan(self) -> Value:
+        return self.instruction("fcmp uno", self, BOOL)
+
+    def select(self, then: Value, otherwise: Value | float) -> Value:
+        return self.function.compute(f"select {self}, {then}, {then.like(otherwise)}", then.dtype, then.lanes)
+
+    def at_least(self, bound: Value | float) -> Value:
+        """The larger of the two, in one instruction. If either is NaN, this one."""
+        return (self < bound).select(self.like(bound), self)
+
+    def at_most(self, bound: Value | float) -> Value:
+        return (self > bound).select(self.like(bound), self)
+
+    def multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def bits_as(self, dtype: DType) -> Value:
+        return self._convert("bitcast", dtype)
+
+    def cast(self, dtype: DType) -> Value:
+        source = self.dtype
+        if dtype == source:
+            return self
+        if dtype == BOOL:
+            return ~self.equals(0)
+        if dtype.kind == "f":
+            widen = "fpext" if dtype.itemsize > source.itemsize else "fptrunc"
+            return self._convert(self._pick(widen, "sitofp", "uitofp"), dtype)
+        if source.kind == "f":
+            wide = dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+            whole = self._convert("fptosi" if wide.kind == "i" else "fptoui", wide)
+            return self.function.compute(f"freeze {whole}", wide, self.lanes).cast(dtype)
+        if source == BOOL or dtype.itemsize > source.itemsize:
+            return self._convert(self._pick("", "sext", "zext"), dtype)
+        return self._convert("trunc" if dtype.itemsize < source.itemsize else "bitcast", dtype)
+
+    def sign_mask(self, dtype: DType) -> Value:
+        """A condition as integers of all ones or all zeros."""
+        return self._convert("sext", dtype)
+
+    def _convert(self, opcode: str, dtype: DType) -> Value:
+        return self.function.compute(f"{opcode} {self} to {type_name(dtype, self.lanes)}", dtype, self.lanes)
+
+
+Index: TypeAlias = int | Value
+
+
+def minimum(a: Index, b: Index) -> Index:
+    return a.at_most(b) if isinstance(a, Value) else b.at_most(a) if isinstance(b, Value) else min(a, b)
+
+
+def maximum(a: Index, b: Index) -> Index:
+    return a.at_least(b) if isinstance(a, Value) else b.at_least(a) if isinstance(b, Value) else max(a, b)
+
+
+def _is(operand: Value | float, number: int) -> bool:
+    return not isinstance(operand, Value) and operand == number

@@ -1,0 +1,51 @@
+"""Matrix products, and the packing of their right-hand side."""
+
+from collections.abc import Sequence
+
+from lanewise.backends.cpu.creators.support import unless_float32
+from lanewise.backends.cpu.kernels.pack import pack
+from lanewise.backends.cpu.kernels.product import Product, multiply
+from lanewise.backends.cpu.kernels.tile import Tile, choose_tile, pack_panels
+from lanewise.backends.cpu.lowering import Lowering, creators
+from lanewise.backends.cpu.view import View
+from lanewise.graph.graph import Node
+from lanewise.graph.primitives import MatMul
+from lanewise.graph.sizes import Dim, ceil_div, is_fixed, product, same
+
+_SEPARATE_ROWS = 8
+"""The most rows of a tile that can each have a register for their address."""
+_OPEN_SIZE = 768
+"""Stands in for an open size: a multiple of every good tile."""
+
+
+@creators.register(MatMul, unless_float32)
+def create_matmul(lowering: Lowering, node: Node, _: MatMul) -> None:
+    left, right = node.inputs
+    shape = node.output.shape
+    a = lowering.view(left).expand((*shape[:-1], left.shape[-1]))
+    # Where B is one matrix for the whole batch, the batch is just more rows.
+    batch = 0 if same(product(right.shape[:-2]), 1) else len(shape) - 2
+    tile = tile_for(lowering, a, range(batch, len(shape) - 1), shape[-1])
+    if right.constant:
+        b = lowering.packed(right, ("panels", tile.width), lambda array: pack_panels(array, tile.width))
+    else:
+        b = pack_at_run_time(lowering, lowering.view(right), right.rank - 2, tile.width)
+    b = b.expand(shape[:-2] + b.shape[-3:]).transpose([*range(batch), -3, -2, -1])
+    lowering.launch(multiply, Product(a, b, lowering.sink(node, range(len(shape))), tile))
+
+
+def tile_for(lowering: Lowering, a: View, row_axes: Sequence[int], columns: Dim) -> Tile:
+    [rows], runs = a.extents([row_axes]), a.runs(row_axes)
+    width = columns if isinstance(columns, int) else _OPEN_SIZE
+    if isinstance(rows, int) and len(runs) <= 1 and is_fixed(tuple(runs)):
+        return choose_tile(lowering.target, rows, width)
+    return choose_tile(lowering.target, rows if isinstance(rows, int) else _OPEN_SIZE, width, _SEPARATE_ROWS)
+
+
+def pack_at_run_time(lowering: Lowering, b: View, batch_axes: int, width: int) -> View:
+    """[batch..., depth..., columns] as [batch..., panels, depth, width]. Lanes past the last column hold garbage."""
+    *outer, columns = b.shape
+    shape = (*outer[:batch_axes], ceil_div(columns, width), product(outer[batch_axes:]), width)
+    packed = lowering.layout.temporary(shape, b.dtype, range(len(shape)), padded=False)
+    lowering.launch(pack, b, packed)
+    return packed

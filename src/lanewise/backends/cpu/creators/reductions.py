@@ -1,0 +1,35 @@
+"""Reductions, softmax and normalisation. Each keeps the layout of its input."""
+
+import numpy as np
+
+from lanewise.backends.cpu.creators.support import unless_float32
+from lanewise.backends.cpu.kernels import lines
+from lanewise.backends.cpu.lowering import Lowering, creators
+from lanewise.graph.graph import Node
+from lanewise.graph.primitives import Normalize, Reduce, Softmax
+
+
+def _decline_reduce(node: Node) -> str | None:
+    assert isinstance(node.primitive, Reduce)
+    dtype, kind = node.inputs[0].dtype, node.primitive.kind
+    declined = dtype == np.float16 or (dtype.kind != "f" and kind == "mean")
+    return f"no kernel for the {kind} of {dtype}" if declined else None
+
+
+@creators.register(Reduce, _decline_reduce)
+def create_reduce(lowering: Lowering, node: Node, reduction: Reduce) -> None:
+    x = lowering.view(node.inputs[0])
+    order = sorted(x.order, key=lambda axis: axis not in reduction.axes and x.moves(axis))
+    lowering.launch(lines.reduce, x, reduction.axes, lowering.sink(node, order), reduction.kind)
+
+
+@creators.register(Softmax, unless_float32)
+def create_softmax(lowering: Lowering, node: Node, softmax: Softmax) -> None:
+    x = lowering.view(node.inputs[0])
+    lowering.launch(lines.softmax, x, softmax.axis, lowering.sink(node, x.order))
+
+
+@creators.register(Normalize, unless_float32)
+def create_normalize(lowering: Lowering, node: Node, normalize: Normalize) -> None:
+    x = lowering.view(node.inputs[0])
+    lowering.launch(lines.normalize, x, normalize.axes, lowering.sink(node, x.order), normalize.epsilon)

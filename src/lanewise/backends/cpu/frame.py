@@ -1,0 +1,18 @@
+"""The words that a run shares with its kernels."""
+
+from enum import IntEnum
+
+
+class Frame(IntEnum):
+    """Positions in the frame. A kernel's pointer is the word at one of them, plus an offset."""
+
+    ZERO = 0
+    ARENA = 1
+    SCRATCH = 2
+    SCRATCH_PER_THREAD = 3
+    FAULT = 4
+    """Set by a kernel that finds a bad index, which leaves the index and its limit in the next two words."""
+    FAULT_VALUE = 5
+    FAULT_LIMIT = 6
+    EXTERNALS = 7
+    """The addresses of the inputs, then the outputs."""

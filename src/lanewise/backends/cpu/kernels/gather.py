@@ -1,0 +1,61 @@
+"""Kernels that read along one axis at positions held in a tensor: gather and resample."""
+
+from collections.abc import Iterator, Sequence
+
+from lanewise.backends.cpu.codegen.kernel import Groups, Kernel
+from lanewise.backends.cpu.codegen.values import Index
+from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
+from lanewise.backends.cpu.view import View, merged_axes
+from lanewise.graph.arrays import INT64
+
+
+def gather(k: Kernel, x: View, axis: int, indices: View, output: View) -> None:
+    fixed, chosen = _aligned(x, axis, indices, output)
+    groups = _groups([output, fixed, chosen])
+    source, picks, destination = (k.access(view, groups) for view in (fixed, chosen, output))
+    length, stride = k.size(x.shape[axis]), k.size(x.strides[axis])
+    for at, strips in _lines(k, output, groups):
+        index = picks.at(*at).scalar().cast(INT64)
+        k.require((index >= -length) & (index < length), index, length)
+        offset = (index < 0).select(index + length, index) * stride
+        for start, count in strips:
+            destination.store((*at, start), (source.at(*at, start) + offset).load(count, source.stride(-1)), count)
+
+
+def resample(k: Kernel, x: View, axis: int, positions: View, weights: View, output: View) -> None:
+    """`positions` and `weights` are dense [output positions, taps]."""
+    taps = int(positions.shape[1])
+    fixed, first_positions = _aligned(x, axis, positions.transpose([0]), output)
+    _, first_weights = _aligned(x, axis, weights.transpose([0]), output)
+    views = [output, fixed, first_positions, first_weights]
+    groups = _groups(views)
+    destination, source, picks, factors = (k.access(view, groups) for view in views)
+    for at, strips in _lines(k, output, groups):
+        offsets = [(picks.at(*at) + tap).scalar() * k.size(x.strides[axis]) for tap in range(taps)]
+        shares = [(factors.at(*at) + tap).broadcast() for tap in range(taps)]
+        for start, count in strips:
+            total = shares[0].like(0)
+            for offset, share in zip(offsets, shares, strict=True):
+                total = (source.at(*at, start) + offset).load(count, source.stride(-1)).multiply_add(share, total)
+            destination.store((*at, start), total, count)
+
+
+def _aligned(x: View, axis: int, indices: View, output: View) -> tuple[View, View]:
+    """`x` at position 0 of `axis`, and the indices, each in the shape of the output."""
+    rank = len(indices.shape)
+    strides = (*[0] * axis, *indices.strides, *[0] * (len(output.shape) - axis - rank))
+    fixed = x.with_axes(axis, indices.shape, (0,) * rank)
+    return fixed, View(indices.buffer, indices.dtype, output.shape, strides, indices.offset)
+
+
+def _groups(views: Sequence[View]) -> Groups:
+    """The axes to walk. The index, in the third view, stays the same along the last of them."""
+    groups = merged_axes(views, views[0].order)
+    return [*groups, ()] if any(map(views[2].moves, groups[-1])) else groups
+
+
+def _lines(
+    k: Kernel, output: View, groups: Groups
+) -> Iterator[tuple[tuple[Index, ...], Iterator[tuple[Index, Index]]]]:
+    *outer, inner = k.share_evenly(output.extents(groups), ELEMENTS_PER_ITEM, k.lanes)
+    return ((at, k.strips(inner, k.lanes)) for at in k.nest(outer))

@@ -1,0 +1,189 @@
+"""Kernels that work along some axes of a tensor: reductions, softmax and normalisation."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from lanewise.backends.cpu.codegen import functions
+from lanewise.backends.cpu.codegen.function import Span
+from lanewise.backends.cpu.codegen.kernel import Access, Kernel
+from lanewise.backends.cpu.codegen.values import Index, Value, minimum
+from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
+from lanewise.backends.cpu.kernels.sink import Sink, Writer
+from lanewise.backends.cpu.view import View, merged_axes
+from lanewise.graph.arrays import INT64
+from lanewise.graph.primitives import Reduction, extremes
+from lanewise.graph.sizes import ceil_div, product
+
+Combine: TypeAlias = Callable[[Value, Value], Value]
+
+_CHUNKS = (2**16, 2**8)
+"""A long sum is taken in chunks of chunks, so that small terms are not lost against a large total."""
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One vector of a line."""
+
+    coordinates: tuple[Index, ...]
+    count: Index
+    axis: int
+
+    def load(self, source: Access) -> Value:
+        return source.load(self.coordinates, self.count, self.axis)
+
+    def store(self, destination: Writer, value: Value) -> None:
+        destination.store(self.coordinates, value, self.count, self.axis)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Elements that belong together: one line whose vectors run along it, or a line in each of `count` lanes."""
+
+    k: Kernel
+    kept: tuple[Index, ...]
+    sizes: Sequence[Index]
+    count: Index | None
+
+    def spots(self) -> Iterator[Spot]:
+        for outer in self.k.nest(self.sizes[:-1]):
+            yield from self._spots(outer, Span.whole(self.sizes[-1]))
+
+    def first(self) -> Spot:
+        """Where a reduction's result goes."""
+        return Spot(
+            (*self.kept, *[0] * len(self.sizes)), 1 if self.count is None else self.count, len(self.kept) - 1
+        )
+
+    def fold(self, term: Callable[[Spot], Value], combine: Combine, initial: Value) -> Value:
+        """Combine the terms of a line, and give the result in each of its lanes."""
+        k = self.k
+
+        def over(parts: Iterator[Value]) -> Value:
+            total = k.variable(initial)
+            for part in parts:
+                total.set(combine(total.value, part))
+            return total.value
+
+        def masked(spot: Spot) -> Value:
+            whole = self.count is not None or (isinstance(spot.count, int) and spot.count == k.lanes)
+            return term(spot) if whole else k.first_lanes(spot.count).select(term(spot), initial)
+
+        def along(outer: tuple[Index, ...], span: Span, chunks: Sequence[int]) -> Value:
+            if not chunks:
+                return over(map(masked, self._spots(outer, span)))
+            step = chunks[0] * k.lanes if self.count is None else chunks[0]
+            if isinstance(span.size, int) and span.size <= step:
+                return along(outer, span, chunks[1:])
+            spans = (Span(start, minimum(start + step, span.stop), span.size) for start in k.loop(span, step))
+            return over(along(outer, part, chunks[1:]) for part in spans)
+
+        def within(outer: tuple[Index, ...]) -> Value:
+            if len(outer) == len(self.sizes) - 1:
+                return along(outer, Span.whole(self.sizes[-1]), _CHUNKS)
+            return over(within((*outer, position)) for position in k.loop(self.sizes[len(outer)]))
+
+        total = within(())
+        for bit in range(k.lanes.bit_length() - 1 if self.count is None else 0):
+            total = combine(total, total.shuffle([lane ^ (1 << bit) for lane in range(k.lanes)]))
+        return total
+
+    def _spots(self, outer: tuple[Index, ...], span: Span) -> Iterator[Spot]:
+        if self.count is None:
+            return (
+                Spot((*self.kept, *outer, start), count, -1) for start, count in self.k.strips(span, self.k.lanes)
+            )
+        return (
+            Spot((*self.kept, *outer, position), self.count, len(self.kept) - 1) for position in self.k.loop(span)
+        )
+
+
+class Lines:
+    """The lines of `x` along `axes`. The sink has the shape of `x`."""
+
+    def __init__(self, k: Kernel, x: View, axes: Sequence[int], sink: Sink) -> None:
+        views, order = [x, *sink.views], x.order
+        kept = merged_axes(views, (axis for axis in order if axis not in axes))
+        reduced = merged_axes(views, (axis for axis in order if axis in axes))
+        self.groups = kept + reduced
+        self.x, self.writer = k.access(x, self.groups), Writer(k, sink, self.groups)
+        self.length = product(x.extents(reduced))
+        self._k, self._sizes = k, [k.size(size) for size in x.extents(reduced)]
+        self._along = bool(order) and order[-1] in axes
+        self._spans = k.share_evenly(
+            x.extents(kept), ceil_div(ELEMENTS_PER_ITEM, self.length), 1 if self._along else 2 * k.lanes
+        )
+
+    def __iter__(self) -> Iterator[Line]:
+        k = self._k
+        if self._along:
+            return (Line(k, kept, self._sizes, None) for kept in k.nest(self._spans))
+        *outer, inner = self._spans
+        return (
+            Line(k, (*kept, start), self._sizes, count)
+            for kept in k.nest(outer)
+            for start, count in k.strips(inner, k.lanes)
+        )
+
+
+def reduce(k: Kernel, x: View, axes: Sequence[int], sink: Sink, kind: Reduction) -> None:
+    lines = Lines(k, x, axes, sink.map(lambda view: view.expand(x.shape)))
+    lowest, highest = extremes(x.dtype)
+    rules: dict[str, tuple[Combine, float]] = {
+        "sum": (operator.add, 0), "mean": (operator.add, 0), "prod": (operator.mul, 1),
+        "max": (functions.larger, lowest), "min": (functions.smaller, highest),
+    }  # fmt: skip
+    combine, initial = rules[kind.removeprefix("arg")]
+    for line in lines:
+        total = line.fold(lambda spot: spot.load(lines.x), combine, k.constant(initial, x.dtype, k.lanes))
+        if kind == "mean":
+            total /= k.index(k.size(lines.length)).cast(x.dtype)
+        elif kind.startswith("arg"):
+            total = _position_of(k, line, lines.x, total)
+        line.first().store(lines.writer, total)
+
+
+def _position_of(k: Kernel, line: Line, x: Access, best: Value) -> Value:
+    nowhere = k.constant(2**62, INT64, k.lanes)
+
+    def position(spot: Spot) -> Value:
+        value, steps = spot.load(x), k.lane_numbers(INT64) if line.count is None else nowhere.like(0)
+        return (value.equals(best) | ~value.equals(value)).select(steps + spot.coordinates[-1], nowhere)
+
+    return line.fold(position, Value.at_most, nowhere)
+
+
+def softmax(k: Kernel, x: View, axis: int, sink: Sink) -> None:
+    lines = Lines(k, x, [axis], sink)
+    powers = k.access(sink.output, lines.groups)
+    zero = k.constant(0, x.dtype, k.lanes)
+
+    def power(peak: Value, spot: Spot) -> Value:
+        value = functions.exp(spot.load(lines.x) - peak)
+        spot.store(lines.writer, value)
+        return value
+
+    for line in lines:
+        peak = line.fold(lambda spot: spot.load(lines.x), Value.at_least, zero.like(extremes(x.dtype)[0]))
+        scale = 1 / line.fold(partial(power, peak), operator.add, zero)
+        for spot in line.spots():
+            spot.store(lines.writer, spot.load(powers) * scale)
+
+
+def normalize(k: Kernel, x: View, axes: Sequence[int], sink: Sink, epsilon: float) -> None:
+    lines = Lines(k, x, axes, sink)
+    zero, length = k.constant(0, x.dtype, k.lanes), k.index(k.size(lines.length)).cast(x.dtype)
+
+    def square(mean: Value, spot: Spot) -> Value:
+        centred = spot.load(lines.x) - mean
+        return centred * centred
+
+    for line in lines:
+        mean = line.fold(lambda spot: spot.load(lines.x), operator.add, zero) / length
+        scale = 1 / (line.fold(partial(square, mean), operator.add, zero) / length + epsilon).intrinsic("sqrt")
+        for spot in line.spots():
+            spot.store(lines.writer, (spot.load(lines.x) - mean) * scale)

@@ -1,0 +1,130 @@
+"""What a creator works with: the views of a stage's tensors, and the executions made so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Concatenate, ParamSpec
+
+import numpy as np
+
+from lanewise.backends.cpu.codegen import jit
+from lanewise.backends.cpu.codegen.kernel import Address, Kernel
+from lanewise.backends.cpu.codegen.target import Target
+from lanewise.backends.cpu.kernels.elementwise import elementwise
+from lanewise.backends.cpu.kernels.sink import Sink
+from lanewise.backends.cpu.kernels.transpose import transpose
+from lanewise.backends.cpu.layout import Layout
+from lanewise.backends.cpu.memory import Memory
+from lanewise.backends.cpu.view import Fixed, View
+from lanewise.graph.arrays import Array
+from lanewise.graph.expression import Expression
+from lanewise.graph.graph import Graph, Node
+from lanewise.graph.sizes import Dim, Size, same
+from lanewise.graph.tensor import Tensor
+from lanewise.runtime.backend import Creators
+
+Arguments = ParamSpec("Arguments")
+
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One kernel, bound to a node's buffers and weights. Its sizes are still symbolic."""
+
+    node: Node
+    kernel: str
+    code: jit.Code
+    arguments: tuple[Size | Address, ...]
+    work: Dim
+    scratch_bytes: Dim
+
+
+class Lowering:
+    def __init__(self, stage: Graph, target: Target, threads: int, memory: Memory) -> None:
+        self.target, self.threads, self.layout = target, threads, Layout(stage, target.lanes)
+        self.views = {tensor: self.layout.externals[tensor] for tensor in stage.inputs}
+        self.executions: list[Execution] = []
+        self._memory = memory
+        for self._node in stage.nodes:
+            creators.create(self, self._node)
+            if (output := self._node.output) in stage.outputs:
+                self.copy(self.views[output], self.layout.externals[output])
+
+    def view(self, tensor: Tensor) -> View:
+        return self.packed(tensor, "as it is", lambda array: array) if tensor.constant else self.views[tensor]
+
+    def packed(self, tensor: Tensor, form: Hashable, pack: Callable[[Array], Array]) -> View:
+        """A constant, rearranged by `pack`. `form` names the arrangement."""
+        constant = tensor.constant
+        assert constant
+        return self._fixed((constant.key, form), lambda: pack(constant.array()))
+
+    def zeros(self, count: int) -> View:
+        return self._fixed(("zeros", count), lambda: np.zeros(count, np.float32))
+
+    def allocate(self, tensor: Tensor, order: Sequence[int]) -> View:
+        self.views[tensor] = self.layout.home(tensor, order)
+        return self.views[tensor]
+
+    def sink(self, node: Node, order: Sequence[int]) -> Sink:
+        """The output of `node`, newly allocated, behind its tail."""
+        output = self.allocate(node.output, order)
+        if not node.tail:
+            return Sink((output,), Expression.identity(output.dtype))
+        return Sink((output, *(self.operand(each, output) for each in node.tail.operands)), node.tail.expression)
+
+    def operand(self, tensor: Tensor, output: View) -> View:
+        """`tensor` broadcast against `output`. A constant is stored in the output's order."""
+        if not tensor.constant:
+            return self.views[tensor].expand(output.shape)
+        order, shape = output.order, (1,) * (len(output.shape) - tensor.rank) + tensor.constant.shape
+        stored = self.packed(tensor, order, lambda array: array.reshape(shape).transpose(order))
+        return stored.transpose(np.argsort(order)).expand(output.shape)
+
+    def contiguous(self, view: View, order: Sequence[int]) -> View:
+        """`view` if it is contiguous along the last axis of `order`, or else a copy in that order."""
+        if view.is_contiguous(order[-1]):
+            return view
+        copy = self.layout.temporary(view.shape, view.dtype, order)
+        self.copy(view, copy)
+        return copy
+
+    def copy(self, source: View, destination: View) -> None:
+        if source.coincides(destination) or any(same(size, 0) for size in source.shape):
+            return
+        if _is_transposition(source, destination):
+            self.launch(transpose, source, destination)
+        else:
+            self.launch(elementwise, Sink((destination, source), Expression.identity(source.dtype)))
+
+    def launch(
+        self,
+        write: Callable[Concatenate[Kernel, Arguments], None],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> None:
+        """Generate a kernel, and add it to the stage."""
+        k = Kernel(self.target, self.threads)
+        write(k, *args, **kwargs)
+        code = jit.load(k.source(), self.target)
+        self.executions.append(
+            Execution(self._node, write.__name__, code, tuple(k.arguments), k.work, k.scratch_bytes)
+        )
+
+    def _fixed(self, key: Hashable, make: Callable[[], Array]) -> View:
+        array = self._memory.weights(key, make)
+        return View.dense(Fixed(array), array.dtype, array.shape)
+
+
+def _is_transposition(source: View, destination: View) -> bool:
+    if not source.shape or source.dtype.itemsize != 4:
+        return False
+    down, across = source.order[-1], destination.order[-1]
+    return down != across and all(
+        view.moves(axis) and view.is_contiguous(axis) for view, axis in ((source, down), (destination, across))
+    )
+
+
+creators: Creators[Lowering] = Creators()

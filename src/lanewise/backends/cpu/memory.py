@@ -1,0 +1,80 @@
+"""The memory that generated code works in."""
+
+import mmap
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lanewise.graph.arrays import Array, DType
+from lanewise.runtime.arena import Block, lay_out
+
+ALIGNMENT = 64
+_HUGE_PAGE = 2**21
+_SLAB = 2**23
+
+
+class Memory:
+    """One session's weights, arenas and outputs."""
+
+    def __init__(self) -> None:
+        self._weights: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+        self._slab: Array = np.empty(0, np.uint8)
+        self._slab_bytes = 0
+        self._idle_arenas: list[Array] = []
+
+    def weights(self, key: Hashable, pack: Callable[[], Array]) -> Array:
+        """The packed form of a constant, made once and shared by every trace that asks for `key`."""
+        stored = self._weights.get(key)
+        if stored is None:
+            packed = pack()
+            stored = self._weights[key] = self._reserve(packed.nbytes).view(packed.dtype).reshape(packed.shape)
+            stored[...] = packed
+        return stored
+
+    def output(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return np.empty(shape, dtype)
+
+    def lay_out(self, blocks: Sequence[Block]) -> tuple[list[int], int]:
+        return lay_out(blocks, ALIGNMENT)
+
+    def borrow_arena(self, size: int) -> Array:
+        """Each run in progress has an arena of its own."""
+        with suppress(IndexError):
+            if len(arena := self._idle_arenas.pop()) >= size:
+                return arena
+        return _pages(size)
+
+    def return_arena(self, arena: Array) -> None:
+        self._idle_arenas.append(arena)
+
+    def _reserve(self, size: int) -> Array:
+        """Weights share slabs, which grow with the model so that a large one is on huge pages."""
+        if size > len(self._slab):
+            self._slab_bytes = min(max(4 * self._slab_bytes, 2**16), _SLAB)
+            if size > self._slab_bytes // 2:
+                return _pages(size)[:size]
+            self._slab = _pages(self._slab_bytes)
+        reserved, self._slab = self._slab[:size], self._slab[size + -size % ALIGNMENT :]
+        return reserved
+
+
+def _pages(size: int) -> Array:
+    """At least `size` bytes of fresh memory, on huge pages where the system has them."""
+    if size < _HUGE_PAGE // 4 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return _aligned(np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT)[:size]
+    size += -size % _HUGE_PAGE if size % _HUGE_PAGE >= _HUGE_PAGE // 4 else 0
+    try:
+        mapping = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    except (OSError, OverflowError) as error:
+        raise MemoryError(f"cannot allocate {size} bytes") from error
+    whole = np.frombuffer(mapping, np.uint8)
+    pages = _aligned(whole, _HUGE_PAGE)
+    with suppress(OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE, len(whole) - len(pages), size)
+    return pages[:size]
+
+
+def _aligned(memory: Array, alignment: int) -> Array:
+    return memory[-memory.ctypes.data % alignment :]
