@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from lanewise.graph.graph import Origin
 from lanewise.graph.tensor import Tensor
 from lanewise.operators import blocks, linear, pooling
 from lanewise.operators.tracing import attributed
-from lanewise.runtime.engine import Engine
+from lanewise.runtime.engine import TYPICAL_LENGTH, Engine
 
 __all__ = ["batch_to_space_nd", "matmul", "roi_pool", "space_to_batch_nd"]
 
@@ -38,7 +37,8 @@ def roi_pool(
     """Max-pool each box (image, x1, y1, x2, y2) of `x` [N, C, H, W] into [boxes, C, *output_size]."""
     if convention not in ("caffe", "acl"):
         raise InputError(f"expected the convention 'caffe' or 'acl', got {convention!r}")
-    if not isinstance(spatial_scale, Real):
+    scale = as_array("spatial_scale", spatial_scale)
+    if scale.size != 1:
         raise InputError(f"expected a number as spatial_scale, got {spatial_scale!r}")
     bins = as_array("output_size", output_size, INT64)
     if bins.shape not in ((), (2,)):
@@ -48,7 +48,7 @@ def roi_pool(
         raise InputError("the acl convention takes boxes of whole numbers from 0 to 65535")
     attributes = {
         "pooled_shape": tuple(np.broadcast_to(bins, 2).tolist()),
-        "spatial_scale": float(spatial_scale),
+        "spatial_scale": float(scale.item()),
         "convention": convention,
     }
     arrays = [as_array("x", x, FLOAT32), as_array("rois", boxes.astype(np.float64), FLOAT32)]
@@ -134,4 +134,6 @@ def _engine(
 ) -> Engine:
     """Every axis is open but those of size 1, so that few kernels serve all shapes."""
     chosen = open_backends(backend, threads, precision)[:1]
-    return Engine(call, lambda index, axis: None if units[index][axis] else (index, axis), chosen, evaluate)
+    return Engine(
+        call, lambda index, axis: None if units[index][axis] else ((index, axis), TYPICAL_LENGTH), chosen, evaluate
+    )

@@ -12,7 +12,7 @@ from lanewise.formats.loading import Source, load
 from lanewise.formats.model import Model, TensorInfo
 from lanewise.graph.arrays import Array
 from lanewise.operators.tracing import check, trace
-from lanewise.runtime.engine import Engine
+from lanewise.runtime.engine import TYPICAL_LENGTH, Engine
 from lanewise.runtime.placement import Placement
 
 
@@ -51,7 +51,8 @@ class Session:
         return {info.name: result for info, result in zip(self._model.outputs, results, strict=True)}
 
 
-def _open_size(model: Model, index: int, axis: int) -> Hashable | None:
+def _open_size(model: Model, index: int, axis: int) -> tuple[Hashable, int] | None:
+    """An open first axis is taken for a batch, which on a device is typically 1."""
     shape = model.inputs[index].shape
     declared = None if shape is None else shape[axis]
-    return None if isinstance(declared, int) else declared or (index, axis)
+    return None if isinstance(declared, int) else (declared or (index, axis), TYPICAL_LENGTH if axis else 1)

@@ -21,7 +21,7 @@ def load(source: Source) -> Model:
     else:
         raise InputError(f"expected a model's path or its bytes, got {type(source).__name__}")
     try:
-        if snapshot.data[:23] == b"version https://git-lfs":
+        if bytes(snapshot.data[:23]) == b"version https://git-lfs":
             raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
         return read_onnx(snapshot, folder)
     except ModelError as error:

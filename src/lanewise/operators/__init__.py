@@ -1,21 +1,7 @@
-"""What each operator means, in primitives. Importing a family registers its operators."""
+"""What each operator means, in primitives: one module a family. Importing a family registers its operators."""
 
-from lanewise.operators import (
-    activations,
-    arithmetic,
-    blocks,
-    constants,
-    convolution,
-    indexing,
-    linear,
-    normalization,
-    pooling,
-    reductions,
-    resize,
-    shapes,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "activations", "arithmetic", "blocks", "constants", "convolution", "indexing",
-    "linear", "normalization", "pooling", "reductions", "resize", "shapes",
-]  # fmt: skip
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

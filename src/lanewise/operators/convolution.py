@@ -1,9 +1,10 @@
 """Convolution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from lanewise.graph.primitives import Conv
+from lanewise.graph.primitives import Conv, Window
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import operator
 from lanewise.operators.windows import per_channel, slide, windows_for
@@ -23,5 +24,25 @@ def conv(
     strides: Sequence[int] = (),
 ) -> Tensor:
     windows = windows_for(x, kernel_shape or weights.shape[2:], strides, dilations, pads, auto_pad)
+    if any(window.dilation > 1 for window in windows):
+        windows, weights = _without_idle_taps(x, windows, weights)
     result = slide(partial(Conv, groups=group), windows, x, weights)
     return result + per_channel(bias, result) if bias else result
+
+
+def _without_idle_taps(
+    x: Tensor, windows: tuple[Window, ...], weights: Tensor
+) -> tuple[tuple[Window, ...], Tensor]:
+    """Drop the taps that only ever meet padding, as the outer ones of a widely dilated filter do on a small map."""
+    trimmed = []
+    for axis, window in enumerate(windows, 2):
+        length, step = x.shape[axis], window.dilation
+        travel = (window.positions(length) - 1) * window.stride
+        while window.size > 1 and window.before >= step and travel < window.before:
+            window = replace(window, size=window.size - 1, before=window.before - step)
+            weights = weights.slice(axis, 1, weights.shape[axis] - 1)
+        while window.size > 1 and window.after >= step and window.span > window.before + length:
+            window = replace(window, size=window.size - 1, after=window.after - step)
+            weights = weights.slice(axis, 0, weights.shape[axis] - 1)
+        trimmed.append(window)
+    return tuple(trimmed), weights

@@ -29,9 +29,15 @@ def batch_norm(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-) -> Tensor:
+) -> Tensor | list[Tensor]:
+    """PyTorch exports weight standardisation as training mode, which normalises by the batch's own statistics."""
     if training_mode:
-        raise UnsupportedError("training mode is not supported")
+        axes = [0, *range(2, x.rank)]
+        centre = x.reduce("mean", axes)
+        spread = ((x - centre) * (x - centre)).reduce("mean", axes)
+        pairs = (mean, centre), (variance, spread)
+        running = (old * momentum + new.reshape(*old.shape).cast(old.dtype) * (1 - momentum) for old, new in pairs)
+        return [_normalize(x, axes, epsilon) * per_channel(scale, x) + per_channel(bias, x), *running]
     factor = scale / (variance + epsilon).sqrt().cast(scale.dtype)
     shift = bias - mean.cast(scale.dtype) * factor
     if spatial:

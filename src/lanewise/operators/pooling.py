@@ -70,7 +70,7 @@ def _counts(windows: tuple[Window, ...], lengths: Shape, outputs: Shape, with_pa
         taps -= int(window.before)
         inside = taps < int(length + window.after) if with_padding else (taps >= 0) & (taps < int(length))
         counts.append(inside.sum(axis=1).clip(1))
-    return reduce(np.multiply.outer, counts)
+    return np.asarray(reduce(np.multiply.outer, counts))
 
 
 @operator("GlobalAveragePool")

@@ -9,6 +9,8 @@ from lanewise.graph.arrays import Array
 from lanewise.graph.sizes import Dim
 
 _TAPS = {"linear": 2, "cubic": 4}
+_TIE = 1e-6
+"""A centre this near to halfway between two positions is halfway."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,12 @@ class Sampling:
         return _TAPS[self.mode]
 
     def nearest(self) -> Array:
-        centres = self._centres()
-        # A centre within rounding error of a whole or half position is on it.
-        halves = np.round(centres * 2) / 2
-        centres = np.where(np.abs(centres - halves) < 1e-6, halves, centres)
+        centres = self._centres().astype(np.float64)
         match self.rounding:
             case "round_prefer_floor":
-                positions = np.ceil(centres - 0.5)
+                positions = np.ceil(centres - 0.5 - _TIE)
             case "round_prefer_ceil":
-                positions = np.floor(centres + 0.5)
+                positions = np.floor(centres + 0.5 + _TIE)
             case "floor":
                 positions = np.floor(centres)
             case "ceil":
@@ -75,8 +74,9 @@ class Sampling:
         return positions.clip(0, int(self.source) - 1).astype(np.int64)
 
     def _centres(self) -> Array:
+        """In float32, as ONNX Runtime computes them: exact arithmetic would sometimes pick the next pixel."""
         source, target = int(self.source), int(self.target)
-        x = np.arange(target, dtype=np.float64)
+        x = np.arange(target, dtype=np.float32)
         scale = self.scale or target / source
         match self.coordinates:
             case "half_pixel":

@@ -19,12 +19,12 @@ from lanewise.runtime.backend import Backend, Plan
 from lanewise.runtime.placement import Placement, place
 
 Body: TypeAlias = Callable[[Builder, Sequence[Tensor]], Sequence[Tensor]]
-Names: TypeAlias = Callable[[int, int], Hashable | None]
-"""The name of the open size at (input, axis), or None where the size is fixed."""
+Names: TypeAlias = Callable[[int, int], tuple[Hashable, int] | None]
+"""The name and a typical value of the open size at (input, axis), or None where the size is fixed."""
 
 MOST_TRACES = 16
 MOST_PLANS = 64
-_TYPICAL_BATCH, _TYPICAL_LENGTH = 1, 256
+TYPICAL_LENGTH = 256
 
 
 class Trace:
@@ -58,12 +58,12 @@ class Trace:
         known: dict[tuple[Hashable, int], Dim] = {}
 
         def dim(index: int, axis: int, size: int) -> Dim:
-            name = names(index, axis)
-            if name is None:
+            declared = names(index, axis)
+            if declared is None:
                 return size
+            name, typical = declared
             if (name, size) not in known:
-                is_batch = axis == 0
-                key, known[name, size] = builder.scope.symbol(size, _TYPICAL_BATCH if is_batch else _TYPICAL_LENGTH)
+                key, known[name, size] = builder.scope.symbol(size, typical)
                 self._symbols[key] = index, axis
             return known[name, size]
 

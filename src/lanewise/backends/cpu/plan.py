@@ -39,7 +39,8 @@ class CpuPlan:
         self._outputs = [(sizes.shape(tensor.shape), tensor.dtype) for tensor in program.stage.outputs]
         self._tables: list[Array] = []
         places = self._place_buffers(sizes)
-        words, starts = [], []
+        words: list[int] = []
+        starts = []
         for execution in program.executions:
             starts.append(len(words))
             for argument in execution.arguments:

@@ -41,9 +41,10 @@ class Pool:
         self._busy = threading.Lock()
         self._alarms: list[threading.Lock] = []
         board = _immortal((ctypes.c_int64 * (Board.RANGES + MOST_THREADS * LINE))())
-        give_way = (
-            ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-        )
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
         board[Board.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
         self._board = ctypes.addressof(board)
 

@@ -118,7 +118,7 @@ def _scatter(scatter: p.Scatter, x: Array, indices: Array, updates: Array) -> Ar
 
 
 @_compute.register
-def _resample(resample: p.Resample, x: Array, positions: Array, weights: Array) -> Array:
+def _resample(resample: p.Resample, x: Array, positions: Array, weights: Array) -> Any:
     last = np.moveaxis(_wide(x), resample.axis, -1)
     return np.moveaxis((last[..., positions] * weights).sum(-1), -1, resample.axis)
 

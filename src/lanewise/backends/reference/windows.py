@@ -24,7 +24,7 @@ def convolve(x: Array, weights: Array, windows: Sequence[Window], groups: int) -
     outputs, channels = weights.shape[:2]
     result = np.zeros((), x.dtype)
     for tap, met in taps(x, windows, 0):
-        filters = weights[:, :, *tap].reshape(groups, outputs // groups, channels)
+        filters = weights.transpose(*range(2, weights.ndim), 0, 1)[tap].reshape(groups, outputs // groups, channels)
         pixels = met.reshape(len(x), groups, channels, int(np.prod(met.shape[2:])))
         result = result + (filters @ pixels).reshape(len(x), outputs, *met.shape[2:])
     return result

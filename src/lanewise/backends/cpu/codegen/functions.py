@@ -127,7 +127,9 @@ def _modulo(a: Value, b: Value) -> Value:
     return (~rest.equals(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
 
 
-_FLOAT32_ONLY = {"exp": exp, "log": log, "sigmoid": sigmoid, "tanh": tanh, "erf": erf, "pow": power}
+_FLOAT32_ONLY: dict[str, Callable[..., Value]] = {
+    "exp": exp, "log": log, "sigmoid": sigmoid, "tanh": tanh, "erf": erf, "pow": power,
+}  # fmt: skip
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": _divide,
     "mod": _modulo, "fmod": _remainder, "max": larger, "min": smaller, "neg": operator.neg, "abs": abs,

@@ -119,7 +119,7 @@ def _choose_winograd(lowering: Lowering, node: Node) -> _Choice | None:
         most = 24 if channels * outputs <= 2**14 else 64
         blocks = ceil_div(patches, most)
         blocks = smaller(round_up(blocks, lowering.threads), 2 * blocks - 1)
-        tile = choose_tile(target, ceil_div(typical(patches), ceil_div(typical(patches), most)), outputs)
+        tile = choose_tile(target, math.ceil(typical(patches) / math.ceil(typical(patches) / most)), outputs)
         vectors = math.ceil(channels / target.lanes) + math.ceil(outputs / target.lanes)
         cycles = (
             product_cycles(tile, typical(patches), points) + typical(patches) * points * vectors * _CYCLES_PER_POINT

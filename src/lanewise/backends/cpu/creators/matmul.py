@@ -43,7 +43,7 @@ def tile_for(lowering: Lowering, a: View, row_axes: Sequence[int], columns: Dim)
 
 
 def pack_at_run_time(lowering: Lowering, b: View, batch_axes: int, width: int) -> View:
-    """[batch..., depth..., columns] as [batch..., panels, depth, width]. Lanes past the last column hold garbage."""
+    """[batch..., depth..., columns] as [batch..., panels, depth, width]. Spare lanes hold garbage."""
     *outer, columns = b.shape
     shape = (*outer[:batch_axes], ceil_div(columns, width), product(outer[batch_axes:]), width)
     packed = lowering.layout.temporary(shape, b.dtype, range(len(shape)), padded=False)

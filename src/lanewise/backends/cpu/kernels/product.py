@@ -57,7 +57,7 @@ def multiply(k: Kernel, job: Product) -> None:
     batches, rows, columns = blocks.share(k)
     partial_sums = None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns)
     nearby = typical(job.b.shape[-2] * job.sink.output.shape[-1]) <= _NEARBY_WEIGHTS
-    parts = min(1 << (typical(blocks.rows) // tile.rows).bit_length() - 1, tile.width)
+    parts = tile.sharers(typical(blocks.rows))
 
     def store(at: tuple[Index, Index, Index], counts: list[Index], sums: list[list[Value]]) -> None:
         batch, row, column = at

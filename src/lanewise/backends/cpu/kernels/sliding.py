@@ -10,6 +10,7 @@ from typing import Literal
 from lanewise.backends.cpu.codegen import functions
 from lanewise.backends.cpu.codegen.function import Span
 from lanewise.backends.cpu.codegen.kernel import Kernel
+from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, maximum, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.view import View
@@ -40,16 +41,19 @@ class _Stretch:
     start: Index
     pixels: int
     columns: range | None
-    """The input columns inside the picture, counted from the first window's left; None if only known at run time."""
+    """The input columns inside the picture, from the first window's left. None if only known at run time."""
 
 
 def slide(k: Kernel, job: Sliding) -> None:
     down, across = job.windows
     x, writer = k.access(job.x), Writer(k, job.sink)
-    weights = job.weights and k.access(job.weights)
+    weights = k.access(job.weights) if job.weights else None
     images, height, width, channels = job.sink.output.shape
     blocks = k.share_evenly([images, height], ceil_div(_TAPS_PER_ITEM, width * channels * down.size * across.size))
     initial = k.constant(-math.inf if job.kind == "max" else 0, FLOAT32, k.lanes)
+
+    def weight_at(filters: Pointer | None, tap: Index) -> Value | None:
+        return (filters + tap * k.lanes).load() if filters else None
 
     def meet(total: Value, pixel: Value, weight: Value | None) -> Value:
         if weight is not None:
@@ -65,13 +69,13 @@ def slide(k: Kernel, job: Sliding) -> None:
                 totals = [k.variable(initial) for _ in range(stretch.pixels)]
                 for i in k.loop(rows):
                     line = x.at(image, top + i * down.dilation, left, channel)
-                    filters = weights and weights.at(channel // k.lanes, i)
+                    filters = weights.at(channel // k.lanes, i) if weights else None
                     if stretch.columns is None:
                         for j in k.loop(_taps_inside(across, left, k.size(job.x.shape[2]))):
                             pixel = (line + j * across.dilation * x.stride(2)).load(count)
-                            totals[0].set(meet(totals[0].value, pixel, filters and (filters + j * k.lanes).load()))
+                            totals[0].set(meet(totals[0].value, pixel, weight_at(filters, j)))
                         continue
-                    taps = [filters and (filters + j * k.lanes).load() for j in range(across.size)]
+                    taps = [weight_at(filters, j) for j in range(across.size)]
                     for column, uses in _uses(across, stretch.pixels, stretch.columns).items():
                         pixel = (line + column * x.stride(2)).load(count)
                         for index, j in uses:
@@ -120,7 +124,7 @@ def _stretches(k: Kernel, job: Sliding) -> Iterator[_Stretch]:
         # The last stretch overlaps the one before it. With no room for one, every pixel goes singly.
         begin = k.size(first)
         end = k.size(first + (stop - first) * smaller((stop - first) // pixels, 1))
-        for start in k.loop(Span(begin, end, 0), pixels):
-            yield _Stretch(minimum(start, end - pixels), pixels, whole)
+        for at in k.loop(Span(begin, end, 0), pixels):
+            yield _Stretch(minimum(at, end - pixels), pixels, whole)
         for single in k.loop(k.size(width) - (end - begin)):
             yield _Stretch(single + (end - begin) * (k.index(single) >= begin).cast(INT64), 1, None)

@@ -39,6 +39,10 @@ class Tile:
         panels, rest = divmod(math.ceil(columns / self.lanes), self.vectors)
         return math.ceil(rows / self.rows) * (panels * self._step(self.vectors) + (rest and self._step(rest)))
 
+    def sharers(self, rows: int) -> int:
+        """How many of the tiles down `rows` share the fetching of the next panel: a power of two."""
+        return math.gcd(1 << max(rows // self.rows, 1).bit_length() - 1, self.width)
+
     def _step(self, vectors: int) -> float:
         """Bound by multiply-adds, by loads or by latency. Loads cost a little even when they are hidden."""
         loads = self.rows + vectors
@@ -117,7 +121,7 @@ def _assign(variables: list[list[Variable]], values: list[list[Value]]) -> None:
 def _runs_of_steps(
     k: Kernel, depth: Sequence[tuple[Index, Index]], level: Index, base: Index
 ) -> Iterator[tuple[Index, list[tuple[Index, Index]]]]:
-    """Loops over the depth. Each body is a few steps in a row: the first one's number, and each one's place in A."""
+    """Loops over the depth. Each body is a few steps: the first one's number, and each one's place in A."""
     (size, stride), *inner = depth
     offsets = _unrolled(inner)
     if offsets is None:

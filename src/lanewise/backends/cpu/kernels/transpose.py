@@ -9,7 +9,7 @@ from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
 from lanewise.backends.cpu.view import View, merged_axes
-from lanewise.graph.sizes import ceil_div, larger, round_up, smaller
+from lanewise.graph.sizes import Dim, ceil_div, larger, round_up, smaller
 
 _ROWS_PER_ITEM = 64
 
@@ -24,7 +24,7 @@ def transpose(k: Kernel, source: View, destination: View) -> None:
     *outer_sizes, height, width = source.extents(groups)
     row_block = smaller(height, larger(round_up(ceil_div(ELEMENTS_PER_ITEM, width), k.lanes), _ROWS_PER_ITEM))
     column_block = smaller(width, round_up(ceil_div(ELEMENTS_PER_ITEM, row_block), k.lanes))
-    outer = [(size, 1) for size in outer_sizes]
+    outer: list[tuple[Dim, Dim]] = [(size, 1) for size in outer_sizes]
     if outer:
         outer[-1] = outer_sizes[-1], ceil_div(ELEMENTS_PER_ITEM, row_block * column_block)
     *outer_spans, row_span, column_span = k.share(*outer, (height, row_block), (width, column_block))

@@ -50,7 +50,7 @@ class Transform:
         rows = [np.array([1, a, a * a]) / math.prod(a - b for b in finite if b != a) for a in finite]
         matrix = np.array([*rows, [0, 0, 1]])
         taps = np.ascontiguousarray(filters.transpose(2, 3, 1, 0))
-        return (np.kron(matrix, matrix).astype(np.float32) @ taps.reshape(9, -1)).reshape(-1, *taps.shape[2:])
+        return np.tensordot(np.kron(matrix, matrix).astype(np.float32), taps.reshape(9, *taps.shape[2:]), 1)
 
     def forward(self, pixels: Sequence[Value]) -> list[Value]:
         """A root and its negative share the even and the odd half of their polynomial."""
@@ -105,7 +105,7 @@ def winograd(k: Kernel, job: Winograd) -> None:
     _forward(k, job, block, inputs)
 
     weights = k.access(job.weights)
-    parts = min(1 << (typical(height) // tile.rows).bit_length() - 1, tile.width)
+    parts = tile.sharers(typical(height))
     for point in k.loop(points):
         for column, counts in panels(k, tile, columns):
             panel = weights.at(point, column // tile.width)

@@ -1,0 +1,26 @@
+"""Makes the virtual environments that the one-command scripts run in. Needs nothing but Python."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def python_with(name: str, *requirements: str) -> Path:
+    """The interpreter of `.venv-NAME`, with `requirements` installed. Installs again only when they change."""
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("lanewise needs Python 3.11 or newer")
+    folder = ROOT / f".venv-{name}"
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    stamp, wanted = (
+        folder / "installed.txt",
+        repr((str(ROOT), requirements, (ROOT / "pyproject.toml").read_bytes())),
+    )
+    if not stamp.exists() or stamp.read_text("utf-8") != wanted:
+        print(f"Setting up {folder.name}", flush=True)
+        venv.create(folder, with_pip=True, symlinks=sys.platform != "win32")
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], cwd=ROOT, check=True)
+        stamp.write_text(wanted, "utf-8")
+    return python

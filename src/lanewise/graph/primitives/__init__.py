@@ -1,0 +1,48 @@
+"""The primitives that every operator reduces to, and their shape rules.
+
+A shape rule refuses whatever would take a kernel out of bounds: backends trust a node that has passed it.
+Shapes here are logical, with channels second. How a tensor lies in memory is each backend's business.
+"""
+
+from lanewise.graph.primitives.arithmetic import (
+    Elementwise,
+    MatMul,
+    Normalize,
+    Reduce,
+    Reduction,
+    RunningSum,
+    Softmax,
+    extremes,
+)
+from lanewise.graph.primitives.base import Primitive, broadcast, with_axis
+from lanewise.graph.primitives.indexing import Convention, Gather, Resample, RoiPool, Scatter
+from lanewise.graph.primitives.moves import Concat, Expand, Reshape, Slice, Table, Transpose
+from lanewise.graph.primitives.windows import Conv, Pool, Window
+
+__all__ = [
+    "Concat",
+    "Conv",
+    "Convention",
+    "Elementwise",
+    "Expand",
+    "Gather",
+    "MatMul",
+    "Normalize",
+    "Pool",
+    "Primitive",
+    "Reduce",
+    "Reduction",
+    "Resample",
+    "Reshape",
+    "RoiPool",
+    "RunningSum",
+    "Scatter",
+    "Slice",
+    "Softmax",
+    "Table",
+    "Transpose",
+    "Window",
+    "broadcast",
+    "extremes",
+    "with_axis",
+]

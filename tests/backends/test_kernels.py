@@ -1,0 +1,23 @@
+"""Every backend against the reference, and the reference against ONNX Runtime."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lanewise
+from cases import CASES, Draw
+from support.compare import assert_all_close, run_onnxruntime
+
+
+@pytest.mark.parametrize("family", CASES)
+@given(seed=st.integers(0, 2**32))
+def test_agrees_with_its_oracle(device, family, seed):
+    draw = Draw(seed)
+    model = draw.build(family)
+    session = device.session(model)
+    for feeds in draw.net.feeds:
+        if device.backend == "reference":
+            expected, within = run_onnxruntime(model, feeds), 1e-4
+        else:
+            expected, within = lanewise.Session(model, backend="reference").run(feeds), device.within
+        assert_all_close(device.run(session, feeds), expected, within)

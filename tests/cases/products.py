@@ -1,0 +1,53 @@
+from cases.drawing import case
+
+
+def _sizes(draw):
+    return (draw.size(1, draw.one(3, 40, 300)) for _ in range(3))
+
+
+@case
+def matmul(draw, net):
+    rows, depth, columns = _sizes(draw)
+    batch = [draw.size(1, 3) for _ in range(draw.integer(0, 2))]
+    left, right = ([draw.one(size, size, 1) for size in batch[draw.integer(0, 1) :]] for _ in range(2))
+    return draw.tail(net.MatMul(draw.tensor(*left, rows, depth), draw.tensor(*right, depth, columns)), columns)
+
+
+@case
+def matmul_by_weights(draw, net):
+    depth, columns = draw.one(1, 7, 64, 333, 1700), draw.one(draw.channels(), 105, 600)
+    batch = draw.one([], [], [2], [2, 1])
+    x = draw.tensor(2, draw.size(1, draw.one(2, 130)), depth)
+    return draw.tail(net.MatMul(x, net.normal(*batch, depth, columns) / depth**0.5), columns)
+
+
+@case
+def deep_matmul(draw, net):
+    depth = draw.size(700, 3000)
+    return net.MatMul(draw.tensor(draw.size(1, 30), depth), draw.tensor(depth, draw.size(1, 90)))
+
+
+@case
+def matmul_of_vectors(draw, net):
+    rows, depth, _ = _sizes(draw)
+    left, right = draw.one(([depth], [depth]), ([2, rows, depth], [depth]), ([depth], [3, depth, rows]))
+    return net.MatMul(draw.tensor(*left), draw.tensor(*right))
+
+
+@case
+def gemm(draw, net):
+    (rows, depth, columns), (flip_a, flip_b) = _sizes(draw), draw.integers(2, 0, 1)
+    a, b = net.input(*[rows, depth][:: 1 - 2 * flip_a]), net.input(*[depth, columns][:: 1 - 2 * flip_b])
+    c = net.input(*draw.one([], [columns], [rows, 1], [rows, columns]))
+    return net.Gemm(a, b, c, transA=flip_a, transB=flip_b, alpha=draw.one(1.0, 0.5), beta=draw.one(1.0, -2.0))
+
+
+@case
+def attention(draw, net):
+    heads, width = draw.integer(1, 3), draw.one(5, 16)
+    x = net.input(draw.size(1, 2), draw.size(1, 40), heads * width)
+    projections = (net.MatMul(x, net.normal(heads * width, heads * width) / 8) for _ in range(3))
+    queries, keys, values = (net.Reshape(each, [0, 0, heads, width]) for each in projections)
+    scores = net.MatMul(net.Transpose(queries, perm=[0, 2, 1, 3]), net.Transpose(keys, perm=[0, 2, 3, 1]))
+    mixed = net.MatMul(net.Softmax(net.Div(scores, 4.0)), net.Transpose(values, perm=[0, 2, 1, 3]))
+    return net.Add(net.Reshape(net.Transpose(mixed, perm=[0, 2, 1, 3]), net.Shape(x)), x)

@@ -1,0 +1,116 @@
+import numpy as np
+
+from cases.drawing import case
+
+
+def _window(draw, count, largest=5):
+    """Attributes, and a size for each axis that the window fits in."""
+    kernel, dilations = draw.integers(count, 1, largest), [draw.one(1, 1, 2, 3) for _ in range(count)]
+    attributes = {"kernel_shape": kernel, "strides": draw.integers(count, 1, 3)}
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    attributes |= {"dilations": dilations, "pads": [draw.integer(0, size - 1) for size in kernel * 2]}
+    return attributes, [draw.size(span, span + draw.one(2, 12, 60 // count)) for span in spans]
+
+
+def _conv(draw, net, inputs, outputs, groups, attributes, sizes):
+    shape = outputs * groups, inputs, *attributes["kernel_shape"]
+    weights = net.normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+    x = draw.tensor(draw.size(1, 3), inputs * groups, *sizes)
+    bias = net.normal(shape[0]) if draw.flag() else None
+    y = net.Conv(
+        x,
+        draw.one(lambda: weights, lambda: weights, lambda: net.given(weights))(),
+        bias,
+        group=groups,
+        **attributes,
+    )
+    return draw.tail(y, shape[0], *[1] * len(sizes))
+
+
+@case
+def convolution(draw, net):
+    return _conv(draw, net, draw.channels(), draw.channels(), draw.one(1, 1, 2, 3), *_window(draw, 2))
+
+
+@case
+def convolution_over_one_or_three_axes(draw, net):
+    return _conv(draw, net, draw.integer(1, 9), draw.channels(), draw.one(1, 2), *_window(draw, draw.one(1, 3), 3))
+
+
+@case
+def convolution_with_automatic_padding(draw, net):
+    attributes = {"kernel_shape": draw.integers(2, 2, 4), "strides": draw.integers(2, 1, 2)}
+    attributes["auto_pad"] = draw.one("SAME_UPPER", "SAME_LOWER", "VALID")
+    inputs, groups = draw.one((draw.channels(), 1), (1, draw.channels()))
+    return _conv(draw, net, inputs, inputs, groups, attributes, [draw.size(4, 20), draw.size(4, 20)])
+
+
+@case
+def pointwise_convolution(draw, net):
+    attributes = {"kernel_shape": [1, 1], "strides": [draw.one(1, 1, 2)] * 2}
+    inputs, outputs = (draw.one(draw.channels(), 256, 801) for _ in range(2))
+    return _conv(draw, net, inputs, outputs, 1, attributes, [draw.size(1, 14), draw.size(1, 14)])
+
+
+@case
+def three_by_three_convolution(draw, net):
+    attributes = {"kernel_shape": [3, 3], "pads": draw.one([1] * 4, draw.integers(4, 0, 3))}
+    inputs, outputs = (draw.one(17, 32, 45, 64, 130, 256) for _ in range(2))
+    return _conv(draw, net, inputs, outputs, 1, attributes, [draw.size(3, 23), draw.size(3, 23)])
+
+
+@case
+def depthwise_convolution(draw, net):
+    return _conv(draw, net, 1, draw.one(1, 1, 1, 3), draw.channels(), *_window(draw, 2, draw.one(3, 7)))
+
+
+@case
+def pooling(draw, net):
+    attributes, sizes = _window(draw, draw.one(1, 2, 2))
+    x = draw.tensor(draw.size(1, 3), draw.one(draw.channels(), draw.size(1, 20)), *sizes)
+    attributes["ceil_mode"] = draw.integer(0, 1)
+    if draw.flag():
+        return net.MaxPool(net.Sub(x, 5.0), **attributes)
+    return net.AveragePool(x, count_include_pad=draw.integer(0, 1), **attributes)
+
+
+@case
+def pooling_with_a_wide_window(draw, net):
+    x, width = draw.tensor(1, draw.channels(), 3, draw.size(45, 70)), draw.integer(28, 45)
+    return net.node(draw.one("MaxPool", "AveragePool"), x, kernel_shape=[2, width], pads=[1, width - 1, 0, 5])
+
+
+@case
+def local_response_normalization(draw, net):
+    return net.LRN(
+        draw.tensor(draw.size(1, 2), draw.channels(), 4, draw.size(1, 9)), size=draw.one(3, 5), alpha=0.5
+    )
+
+
+@case
+def roi_pooling(draw, net):
+    def boxes(count, _):
+        corners = net.random.integers(-20, 140, (count, 4)) / 2
+        return np.column_stack([net.random.integers(0, 3, count), corners]).astype(np.float32)
+
+    x = net.Sub(
+        draw.tensor(3, draw.one(draw.channels(), draw.size(1, 150)), draw.size(1, 20), draw.size(1, 20)), 4.0
+    )
+    rois = net.input(draw.size(1, 20), 5, make=boxes)
+    return net.MaxRoiPool(x, rois, pooled_shape=draw.integers(2, 1, 7), spatial_scale=draw.one(1.0, 0.5, 0.3))
+
+
+@case
+def resize(draw, net):
+    x = draw.tensor(draw.size(1, 2), draw.channels(), draw.size(4, 12), draw.size(4, 12))
+    attributes = {
+        "mode": draw.one("nearest", "linear", "cubic"),
+        "coordinate_transformation_mode": draw.one(
+            "half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"
+        ),
+        "nearest_mode": draw.one("floor", "ceil", "round_prefer_floor", "round_prefer_ceil"),
+    }
+    if draw.flag():
+        return net.Resize(x, None, [1.0, 1.0, draw.one(0.5, 2.0, 4.0), draw.one(0.5, 1.0, 2.0)], **attributes)
+    sizes = net.Concat(net.Shape(x, end=2), draw.integers(2, 2, 21), axis=0)
+    return net.Resize(x, None, None, sizes, **attributes)

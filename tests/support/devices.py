@@ -1,0 +1,74 @@
+"""The backends that the one backend suite runs on."""
+
+from dataclasses import dataclass, replace
+
+import lanewise
+from lanewise.backends.cpu import backend as cpu
+from lanewise.backends.cpu.codegen.target import default_target
+from support.guarded import GuardedMemory
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+
+    within = 1e-5
+    """How far a kernel may be from the reference."""
+
+    def __str__(self):
+        return self.backend
+
+    @property
+    def options(self):
+        """For `Session` and the functions of `lanewise.ops`."""
+        return {"backend": self.backend}
+
+    def install(self, monkeypatch):
+        lanewise.ops._engine.cache_clear()
+
+    def place(self, array):
+        return array
+
+    def session(self, model):
+        return lanewise.Session(model, **self.options)
+
+    def run(self, session, feeds):
+        """The outputs, from a run in which no step fell back."""
+        outputs = session.run({name: self.place(array) for name, array in feeds.items()})
+        assert [step for step in session.placement if step.backend != self.backend] == []
+        return outputs
+
+
+@dataclass(frozen=True)
+class Cpu(Device):
+    """Where the host's vectors are narrower than `lanes`, LLVM splits each operation."""
+
+    lanes: int
+    registers: int
+    threads: int
+    edge: str
+
+    def __str__(self):
+        return f"cpu-{self.lanes}-lanes-{self.threads}-threads-{self.edge}"
+
+    @property
+    def options(self):
+        return {"backend": "cpu", "threads": self.threads}
+
+    def install(self, monkeypatch):
+        super().install(monkeypatch)
+        target = replace(default_target(), lanes=self.lanes, registers=self.registers, has_masks=self.lanes == 16)
+        monkeypatch.setattr(cpu, "default_target", lambda: target)
+        monkeypatch.setattr(cpu, "Memory", lambda: GuardedMemory(self.edge))
+
+    def place(self, array):
+        return GuardedMemory(self.edge).guarded(array)
+
+
+DEVICES = [
+    Device("reference"),
+    Cpu("cpu", lanes=4, registers=32, threads=3, edge="start"),
+    Cpu("cpu", lanes=8, registers=16, threads=1, edge="end"),
+    Cpu("cpu", lanes=8, registers=16, threads=5, edge="shared"),
+    Cpu("cpu", lanes=16, registers=32, threads=2, edge="end"),
+]
