@@ -1,0 +1,32 @@
+"""The benchmark's networks, which are exported on first use and never committed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT / "scripts"))
+
+from environment import python_with  # noqa: E402
+
+FOLDER = Path(os.environ.get("LANEWISE_SUITE") or ROOT / "build" / "suite")
+CNNS = ("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_small", "squeezenet1_1")
+SUITE = (*CNNS, "fast_rcnn", "dinov2_small", "minilm")
+
+_EXPORTERS = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "onnx", "pnnx")
+
+
+def build(*names: str) -> None:
+    if missing := [name for name in names if not (FOLDER / f"{name}.npz").exists()]:
+        python = python_with("export", *_EXPORTERS)
+        subprocess.run([python, "-W", "ignore", ROOT / "benchmarks" / "export.py", FOLDER, *missing], check=True)
+
+
+def network(name: str) -> tuple[Path, dict[str, np.ndarray]]:
+    """The ONNX file, and inputs for it."""
+    build(name)
+    with np.load(FOLDER / f"{name}.npz") as inputs:
+        return FOLDER / f"{name}.onnx", dict(inputs)
