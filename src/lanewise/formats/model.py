@@ -19,11 +19,14 @@ class TensorInfo:
 
     A dimension is a number, the name of an open size, or None for an open size with no name.
     The shape is None where the model does not give a rank.
+    A quantised element q stands for (q - zero_point) * scale. Both are None for other tensors.
     """
 
     name: str
     dtype: DType | None
     shape: tuple[int | str | None, ...] | None
+    scale: float | None = None
+    zero_point: int | None = None
 
 
 @dataclass(frozen=True)
