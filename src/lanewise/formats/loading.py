@@ -2,27 +2,50 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
-from lanewise.errors import InputError, ModelError
+from lanewise.errors import InputError, ModelError, UnsupportedError
 from lanewise.formats.model import Model
 from lanewise.formats.onnx.reader import read_onnx
 from lanewise.formats.snapshot import Snapshot
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Format: TypeAlias = Literal["an ONNX", "a TFLite", "an MNN"]
+
+_SUFFIXES: dict[str, Format] = {".onnx": "an ONNX", ".tflite": "a TFLite", ".mnn": "an MNN"}
 
 
 def load(source: Source) -> Model:
     if isinstance(source, bytes | bytearray | memoryview):
-        label, snapshot, folder = "the model's bytes", Snapshot(bytes(source)), None
+        label, snapshot, path = "the model's bytes", Snapshot(bytes(source)), None
     elif isinstance(source, str | os.PathLike):
-        path = Path(source)
-        label, snapshot, folder = repr(str(path)), Snapshot.of(path), path.absolute().parent
+        label, snapshot, path = repr(str(Path(source))), Snapshot.of(Path(source)), Path(source).absolute()
     else:
         raise InputError(f"expected a model's path or its bytes, got {type(source).__name__}")
+    kind = _format(bytes(snapshot.data[:8]), path)
     try:
         if bytes(snapshot.data[:23]) == b"version https://git-lfs":
             raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
-        return read_onnx(snapshot, folder)
-    except ModelError as error:
-        raise ModelError(f"cannot load {label} as an ONNX model: {error}") from error
+        return _read(kind, snapshot, path)
+    except (ModelError, UnsupportedError) as error:
+        raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
+
+
+def _format(start: bytes, path: Path | None) -> Format:
+    """The content decides. The suffix only says whose error to give for a file that looks like none of them.
+
+    A FlatBuffer starts with a small 32-bit offset, which TFLite follows with an identifier and MNN does not.
+    ONNX starts with the tag of its version, and has no two zero bytes so early.
+    """
+    if start[4:] == b"TFL3":
+        return "a TFLite"
+    if start[2:4] == b"\0\0" and start[0] % 4 == 0 and not (path and path.suffix == ".tflite"):
+        return "an MNN"
+    return _SUFFIXES.get(path.suffix, "an ONNX") if path and start[:1] != b"\x08" else "an ONNX"
+
+
+def _read(kind: Format, snapshot: Snapshot, path: Path | None) -> Model:
+    """A reader is imported when it is first needed, with the packages that it stands on."""
+    if kind == "an ONNX":
+        return read_onnx(snapshot, path and path.parent)
+    raise UnsupportedError("this format is not supported")

@@ -1,0 +1,61 @@
+"""Collects the operations and weights that a foreign format's nodes translate to."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.formats.model import Operation
+from lanewise.graph.arrays import Array
+from lanewise.graph.constant import Constant
+
+OPSET = 21
+"""The version of ONNX's vocabulary that translations speak."""
+
+Argument: TypeAlias = str | Constant | Array | np.generic | float | Sequence[int] | Sequence[float] | None
+"""A tensor's name, a weight, or None for an input that is left out. Python's numbers become int64 or float32."""
+
+
+class Emitter:
+    """`emit("Relu", x)` adds an operation and gives the name of its result."""
+
+    def __init__(self, prefix: str = "") -> None:
+        """Every name that is made up starts with `prefix`, which keeps a subgraph's apart from its parent's."""
+        self.operations: list[Operation] = []
+        self.weights: dict[str, Constant] = {}
+        self.node = ""
+        """The name of the file's node that is being translated."""
+        self._prefix = prefix
+        self._count = 0
+
+    def __call__(self, op: str, *inputs: Argument, **attributes: Any) -> str:
+        return self.several(1, op, *inputs, **attributes)[0]
+
+    def several(self, count: int, op: str, *inputs: Argument, **attributes: Any) -> list[str]:
+        outputs = [self.fresh_name() for _ in range(count)]
+        self.operations.append(
+            Operation(op, self.node, tuple(map(self.tensor, inputs)), tuple(outputs), attributes)
+        )
+        return outputs
+
+    def rename(self, tensor: str, name: str) -> None:
+        """Make `tensor` known as `name` too, as an output must be."""
+        self.operations.append(Operation("Identity", self.node, (tensor,), (name,), {}))
+
+    def tensor(self, value: Argument) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        name = self.fresh_name()
+        self.weights[name] = value if isinstance(value, Constant) else Constant.of(_as_array(value))
+        return name
+
+    def fresh_name(self) -> str:
+        self._count += 1
+        return f"\0{self._prefix}{self._count}"
+
+
+def _as_array(value: Any) -> Array:
+    array = np.array(value)
+    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind != "f":
+        return array
+    return array.astype(np.float32 if array.size else np.int64)
