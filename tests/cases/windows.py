@@ -114,3 +114,19 @@ def resize(draw, net):
         return net.Resize(x, None, [1.0, 1.0, draw.one(0.5, 2.0, 4.0), draw.one(0.5, 1.0, 2.0)], **attributes)
     sizes = net.Concat(net.Shape(x, end=2), draw.integers(2, 2, 21), axis=0)
     return net.Resize(x, None, None, sizes, **attributes)
+
+
+@case
+def transposed_convolution(draw, net):
+    count, groups = draw.one(1, 2, 2, 3), draw.one(1, 1, 3)
+    inputs, outputs = draw.one((1, 1), (draw.integer(1, 17), draw.integer(1, 17)))
+    kernel, strides = draw.integers(count, 1, 5), draw.integers(count, 1, 3)
+    attributes = {"strides": strides, "dilations": [draw.one(1, 1, 2, 3) for _ in kernel], "group": groups}
+    if draw.flag() or min(np.subtract(kernel, strides)) < 0:
+        attributes["pads"] = draw.integers(2 * count, 0, 2)
+        attributes["output_padding"] = [draw.integer(0, stride - 1) for stride in strides]
+    else:
+        attributes["auto_pad"] = draw.one("SAME_UPPER", "SAME_LOWER", "VALID")
+    x = draw.tensor(draw.size(1, 2), inputs * groups, *(draw.size(5, 9) for _ in kernel))
+    weights, bias = net.normal(inputs * groups, outputs, *kernel), draw.one(None, net.normal(outputs * groups))
+    return net.ConvTranspose(x, draw.one(lambda: weights, lambda: net.given(weights))(), bias, **attributes)

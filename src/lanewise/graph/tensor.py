@@ -121,6 +121,15 @@ class Tensor:
             return self
         return self.apply(primitives.Slice(axis, start, count, step))
 
+    def flip(self, axis: int) -> Tensor:
+        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
+    def repeat(self, axis: int, count: Dim) -> Tensor:
+        """Each position of `axis`, `count` times in a row."""
+        single = self.unsqueeze(axis + 1)
+        repeated = single.expand(*primitives.with_axis(single.shape, axis + 1, count))
+        return repeated.reshape(*primitives.with_axis(self.shape, axis, self.shape[axis] * count))
+
     def squeeze(self, axes: Iterable[int]) -> Tensor:
         dropped = {self.axis(axis) for axis in axes}
         if any(self.shape[axis] != 1 for axis in dropped):

@@ -1,28 +1,79 @@
 """Between floats and the integers that stand for them."""
 
-import numpy as np
-
+from lanewise.errors import ModelError, ShapeError
+from lanewise.formats.onnx.tensors import stored_type
 from lanewise.graph.arrays import FLOAT32, UINT8
+from lanewise.graph.primitives import with_axis
+from lanewise.graph.quantized import QuantizedWeights, limits
+from lanewise.graph.sizes import ceil_div
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import operator
 
 
 @operator("QuantizeLinear")
-def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1) -> Tensor:
-    limits = np.iinfo(zero_point.dtype if zero_point else UINT8)
-    steps = (x.cast(FLOAT32) / _along(scale, x, axis)).call("round")
+@operator("com.microsoft.QuantizeLinear")
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    """`saturate` bears on 8-bit floats alone, which are refused."""
+    dtype = zero_point.dtype if zero_point else stored_type(output_dtype) if output_dtype else UINT8
+    if dtype.kind not in "iu":
+        raise ModelError(f"cannot quantise to {dtype}")
+    working = stored_type(precision) if precision else FLOAT32
+    steps = (x.cast(working) / _spread(scale, x, axis, block_size).cast(working)).cast(FLOAT32).call("round")
     if zero_point:
-        steps += _along(zero_point, x, axis)
-    return steps.clip(limits.min, limits.max).cast(limits.dtype)
+        steps += _spread(zero_point, x, axis, block_size).cast(FLOAT32)
+    return steps.clip(*limits(dtype)).cast(dtype)
 
 
 @operator("DequantizeLinear")
-def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1) -> Tensor:
-    steps = x.cast(FLOAT32) - _along(zero_point, x, axis) if zero_point else x.cast(FLOAT32)
-    return (steps * _along(scale, x, axis)).cast(scale.dtype)
+@operator("com.microsoft.DequantizeLinear")
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    if x.dtype.kind not in "iu":
+        raise ModelError(f"expected integers, got {x.dtype}")
+    factor = _spread(scale, x, axis, block_size).cast(FLOAT32)
+    zero = _spread(zero_point, x, axis, block_size) if zero_point else x.like(0)
+    if x.constant and zero.constant and factor.constant:
+        result = x.builder.constant(QuantizedWeights.of_parts(x.constant, zero.constant, factor.constant))
+    else:
+        result = (x.cast(FLOAT32) - zero.cast(FLOAT32) if zero_point else x.cast(FLOAT32)) * factor
+    return result.cast(stored_type(output_dtype) if output_dtype else scale.dtype)
 
 
-def _along(values: Tensor, x: Tensor, axis: int) -> Tensor:
-    """One value for all of `x`, or one for each position of `axis`, as floats that broadcast against it."""
-    shape = () if values.size == 1 else (x.shape[axis], *[1] * (x.rank - 1 - x.axis(axis)))
-    return values.cast(FLOAT32).reshape(*shape)
+@operator("DynamicQuantizeLinear")
+def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low = x.reduce("min", range(x.rank)).reshape().clip(None, 0)
+    high = x.reduce("max", range(x.rank)).reshape().clip(0)
+    scale = (high > low).where((high - low) / 255, 1)
+    zero_point = (-low / scale).clip(0, 255).call("round").cast(UINT8)
+    return quantize(x, scale, zero_point), scale, zero_point
+
+
+def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """One value for all of `x`, for each position of `axis` or for each block of it, shaped to broadcast."""
+    if values.size == 1:
+        return values.reshape()
+    axis = x.axis(axis)
+    length = x.shape[axis]
+    expected = with_axis(x.shape, axis, ceil_div(length, block_size)) if block_size > 0 else (length,)
+    if values.shape != expected:
+        raise ShapeError(f"expected scales and zero points of shape {list(expected)}, got {list(values.shape)}")
+    if block_size <= 0:
+        return values.reshape(length, *[1] * (x.rank - 1 - axis))
+    return values.repeat(axis, min(block_size, length)).slice(axis, 0, length)

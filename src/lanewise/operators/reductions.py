@@ -48,7 +48,7 @@ def _position_of(
 ) -> Tensor:
     axis = x.axis(axis)
     if select_last_index:
-        result = -_flipped(x, axis).reduce(kind, [axis]) + (x.shape[axis] - 1)
+        result = -x.flip(axis).reduce(kind, [axis]) + (x.shape[axis] - 1)
     else:
         result = x.reduce(kind, [axis])
     return result if keepdims else result.squeeze([axis])
@@ -64,11 +64,7 @@ operator("ArgMin")(partial(_position_of, "argmin"))
 def cumulative_sum(x: Tensor, along: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     [axis] = map(x.axis, ints(along))
     if reverse:
-        return _flipped(cumulative_sum(_flipped(x, axis), along, exclusive=exclusive), axis)
+        return cumulative_sum(x.flip(axis), along, exclusive=exclusive).flip(axis)
     if exclusive:
         x = concat([x.like(0).expand(*with_axis(x.shape, axis, 1)), x], axis).slice(axis, 0, x.shape[axis])
     return x.apply(RunningSum(axis))
-
-
-def _flipped(x: Tensor, axis: int) -> Tensor:
-    return x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)

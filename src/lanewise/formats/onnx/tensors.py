@@ -12,6 +12,9 @@ from lanewise.formats.onnx.wire import Message
 from lanewise.formats.snapshot import Snapshot
 from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant
+from lanewise.graph.quantized import bits_of, narrow_integer, unpack
+
+_NARROW_TYPES = {21: (4, False), 22: (4, True), 25: (2, False), 26: (2, True)}
 
 
 class TensorField(IntEnum):
@@ -28,6 +31,11 @@ class TensorField(IntEnum):
     DATA_LOCATION = 14
 
 
+def stored_type(code: int) -> DType:
+    """`element_type`, or one of the narrow integers that weights and quantised values may also have."""
+    return narrow_integer(*_NARROW_TYPES[code]) if code in _NARROW_TYPES else element_type(code)
+
+
 class TensorReader:
     """Reads the tensors of one model, from its own file or from those beside it."""
 
@@ -39,10 +47,12 @@ class TensorReader:
     def read(self, tensor: Message) -> Constant:
         name = tensor.text(TensorField.NAME)
         shape = tuple(tensor.integers(TensorField.DIMS))
-        dtype = element_type(tensor.integer(TensorField.DATA_TYPE))
+        dtype = stored_type(tensor.integer(TensorField.DATA_TYPE))
+        count = math.prod(shape)
+        size = -(-count * bits_of(dtype) // 8)
         snapshot = self._snapshot
         if tensor.integer(TensorField.DATA_LOCATION):
-            snapshot, data = self._external_data(tensor, math.prod(shape) * dtype.itemsize)
+            snapshot, data = self._external_data(tensor, size)
         elif raw := tensor.chunks(TensorField.RAW_DATA):
             data = raw[-1]
         elif dtype == np.float32 and len(packed := tensor.chunks(TensorField.FLOAT_DATA)) == 1:
@@ -50,10 +60,15 @@ class TensorReader:
         else:
             data = memoryview(_typed_data(tensor, dtype).tobytes())
         plausible = len(shape) <= 32 and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**48
-        if not plausible or len(data) != math.prod(shape) * dtype.itemsize:
+        if not plausible or len(data) != size:
             raise ModelError(f"tensor {name!r} is {dtype}{list(shape)} but holds {len(data)} bytes")
+
+        def load() -> Array:
+            stored = snapshot.copy(data, dtype)
+            return (unpack(stored, dtype)[:count] if bits_of(dtype) < 8 else stored).reshape(shape)
+
         self._count += 1
-        return Constant(f"weight {self._count}", shape, dtype, lambda: snapshot.copy(data, dtype).reshape(shape))
+        return Constant(f"weight {self._count}", shape, dtype, load)
 
     def _external_data(self, tensor: Message, size: int) -> tuple[Snapshot, memoryview]:
         entries = {entry.text(1): entry.text(2) for entry in tensor.messages(TensorField.EXTERNAL_DATA)}

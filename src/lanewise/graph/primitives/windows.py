@@ -24,10 +24,13 @@ class Window:
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
-    def positions(self, length: Dim) -> Dim:
+    def check(self) -> None:
         steps = (self.size, self.stride, self.dilation)
         if not all(isinstance(n, int) and 1 <= n < 2**31 for n in steps) or self.before < 0 or self.after < 0:
             raise ModelError(f"sizes, strides and dilations must be positive and pads not negative: {self}")
+
+    def positions(self, length: Dim) -> Dim:
+        self.check()
         padded = length + self.before + self.after
         if padded < self.span:
             raise ShapeError(f"a window of {self.span} does not fit in an axis of {padded}, padding included")
