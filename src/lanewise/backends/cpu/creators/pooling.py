@@ -1,11 +1,13 @@
 """Pooling by windows and by boxes."""
 
 from lanewise.backends.cpu.creators.support import unless_float32
-from lanewise.backends.cpu.kernels.roi_pool import roi_pool
+from lanewise.backends.cpu.kernels.roi_pool import channels_per_block, roi_pool
 from lanewise.backends.cpu.kernels.sliding import Sliding, slide
 from lanewise.backends.cpu.lowering import CHANNELS_LAST, Lowering, creators
+from lanewise.backends.cpu.view import View
 from lanewise.graph.graph import Node
 from lanewise.graph.primitives import Pool, RoiPool
+from lanewise.graph.sizes import ceil_div
 
 
 def _decline_pool(node: Node) -> str | None:
@@ -21,8 +23,22 @@ def create_pool(lowering: Lowering, node: Node, pool: Pool) -> None:
 
 @creators.register(RoiPool, unless_float32)
 def create_roi_pool(lowering: Lowering, node: Node, pooling: RoiPool) -> None:
-    x = lowering.contiguous(lowering.view(node.inputs[0]), CHANNELS_LAST).transpose(CHANNELS_LAST)
+    x = _in_blocks(lowering, lowering.view(node.inputs[0]), channels_per_block(lowering.target))
     own = lowering.layout.temporary(node.output.shape, x.dtype, range(4), padded=False)
     output = lowering.layout.first_fit(node.output, own, lambda offer: offer.runs([2, 3]) == own.runs([2, 3]))
     lowering.views[node.output] = output
     lowering.launch(roi_pool, x, lowering.view(node.inputs[1]), output, pooling)
+
+
+def _in_blocks(lowering: Lowering, x: View, block: int) -> View:
+    """A copy as [blocks, images, height, width, block]. The channels past the last hold garbage."""
+    images, channels, height, width = x.shape
+    blocked = lowering.layout.temporary(
+        (ceil_div(channels, block), images, height, width, block), x.dtype, range(5)
+    )
+    whole = channels // block
+    for first, count, size in (0, whole, block), (whole, 1, channels % block):
+        if count > 0 and size > 0:
+            source = x.slice(1, first * block, count * size).split(1, count, size).transpose([1, 0, 3, 4, 2])
+            lowering.copy(source, blocked.slice(0, first, count).slice(4, 0, size))
+    return blocked

@@ -11,16 +11,17 @@ from dataclasses import dataclass
 
 from lanewise.backends.cpu.codegen.function import Span
 from lanewise.backends.cpu.codegen.kernel import Kernel
+from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
-from lanewise.backends.cpu.kernels.tile import UNROLL, Lookahead, Tile, emit_tile, panels
+from lanewise.backends.cpu.kernels.tile import LINE, Lookahead, Sums, Tile, emit_tile, panels, store_sums
 from lanewise.backends.cpu.view import View
 from lanewise.graph.arrays import FLOAT32
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, round_up, same, smaller, typical
 
 _ROWS_PER_ITEM = 96
 _COLUMNS_PER_ITEM = 256
-_DEPTH_PER_PASS = 512
+_DEPTH_PER_PASS = 768
 _NEARBY_WEIGHTS = 4096
 """So many floats of B stay in the first-level cache while all of A passes by."""
 _LEAST_ITEM_WORK = 2**16
@@ -45,99 +46,126 @@ class Product:
 
 
 def multiply(k: Kernel, job: Product) -> None:
-    tile, (batch_axes, row_axes, depth_axes) = job.tile, job.axes
-    last = len(batch_axes)
-    a = k.access(job.a, [batch_axes, row_axes])
-    b = k.access(job.b, [batch_axes, [last], [last + 1]])
-    writer = Writer(k, job.sink, [batch_axes, row_axes, [row_axes.stop]])
-    (length, stride), *inner = job.a.runs(depth_axes) or [(1, 1)]
-    inner_depth, inner_runs = product(size for size, _ in inner), [(k.size(n), k.size(step)) for n, step in inner]
-    per_pass = _per_pass(length, inner_depth)
-    blocks = _Blocks.of(job, k.threads)
-    batches, rows, columns = blocks.share(k)
-    partial_sums = None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns)
-    nearby = typical(job.b.shape[-2] * job.sink.output.shape[-1]) <= _NEARBY_WEIGHTS
-    parts = tile.sharers(typical(blocks.rows))
+    item = _Item(k, job)
+    for batch in k.loop(item.batches):
+        for depth in item.passes():
+            for spot in item.tiles(batch):
+                for sums in item.complete(spot, depth, item.multiply(spot, depth)):
+                    item.store(spot, sums)
 
-    def store(at: tuple[Index, Index, Index], counts: list[Index], sums: list[list[Value]]) -> None:
-        batch, row, column = at
-        for position, vectors in _rows_of_sums(k, sums, job.sink.is_long):
-            for index, (value, count) in enumerate(zip(vectors, counts, strict=True)):
-                writer.store((batch, _row(rows, tile, row, position), column + index * k.lanes), value, count)
 
-    for batch in k.loop(batches):
-        for first in k.loop(k.size(length), k.size(per_pass)):
-            steps = k.size(length) if partial_sums is None else minimum(k.size(per_pass), k.size(length) - first)
-            for row, column, counts in _tiles(k, tile, rows, columns, nearby):
-                level = first * k.size(inner_depth)
-                starts = [a.at(batch, _row(rows, tile, row, i)) + first * k.size(stride) for i in range(tile.rows)]
-                panel = b.at(batch, column // tile.width, level)
-                share = (
-                    (row - rows.start) // tile.rows % parts * (steps * k.size(inner_depth) * (tile.width // parts))
+@dataclass(frozen=True)
+class _Spot:
+    """Where a tile lies in the result, and how many lanes each of its vectors has."""
+
+    batch: Index
+    row: Index
+    column: Index
+    counts: list[Index]
+
+
+class _Item:
+    """One work item: a block of the result, computed in passes over the depth."""
+
+    def __init__(self, k: Kernel, job: Product) -> None:
+        self._k, self._job, self._tile = k, job, job.tile
+        batch_axes, row_axes, depth_axes = job.axes
+        self._a = k.access(job.a, [batch_axes, row_axes])
+        self._b = k.access(job.b, [batch_axes, [-3], [-2]])
+        self._writer = Writer(k, job.sink, [batch_axes, row_axes, [-1]])
+        (length, stride), *inner = job.a.runs(depth_axes) or [(1, 1)]
+        inner_depth = product(size for size, _ in inner)
+        per_pass = _per_pass(length, inner_depth)
+        self._length, self._stride, self._per_pass = map(k.size, (length, stride, per_pass))
+        self._inner, self._inner_depth = [(k.size(size), k.size(step)) for size, step in inner], k.size(inner_depth)
+        blocks = _Blocks.of(job, k.threads)
+        self.batches, self._rows, self._columns = blocks.share(k)
+        self._partial_sums = None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns)
+        self._weights_are_near = typical(job.b.shape[-2] * job.sink.output.shape[-1]) <= _NEARBY_WEIGHTS
+        self._sharers = job.tile.sharers(typical(blocks.rows))
+
+    def passes(self) -> Iterator[Span]:
+        """Parts of the outermost depth axis."""
+        if not self._partial_sums:
+            yield Span.whole(self._length)
+            return
+        for start in self._k.loop(self._length, self._per_pass):
+            yield Span(start, minimum(start + self._per_pass, self._length), self._length)
+
+    def tiles(self, batch: Index) -> Iterator[_Spot]:
+        k, tile, rows, columns = self._k, self._tile, self._rows, self._columns
+        if self._weights_are_near:
+            return (
+                _Spot(batch, row, *panel) for row in k.loop(rows, tile.rows) for panel in panels(k, tile, columns)
+            )
+        return (_Spot(batch, row, *panel) for panel in panels(k, tile, columns) for row in k.loop(rows, tile.rows))
+
+    def multiply(self, spot: _Spot, depth: Span) -> Sums:
+        tile = self._tile
+        rows = [self._a.at(spot.batch, self._row(spot, i)) + depth.start * self._stride for i in range(tile.rows)]
+        panel = self._b.at(spot.batch, spot.column // tile.width, depth.start * self._inner_depth)
+        runs = [(depth.stop - depth.start, self._stride), *self._inner]
+        lookahead = None if self._weights_are_near else self._lookahead(spot, depth, panel)
+        return emit_tile(self._k, tile, rows, panel, len(spot.counts), runs, lookahead)
+
+    def complete(self, spot: _Spot, depth: Span, sums: Sums) -> Iterator[Sums]:
+        """Add the earlier passes' sums. Yield the totals after the last pass, and save them after any other."""
+        if not self._partial_sums:
+            yield sums
+            return
+        k, saved = self._k, self._partial_sums
+        corner = saved.at(spot.row - self._rows.start, spot.column - self._columns.start)
+        begun, unfinished = k.index(depth.start) > 0, k.index(depth.stop) < self._length
+        totals = [
+            [
+                begun.select(value + (corner + i * saved.stride(0) + v * k.lanes).load(), value)
+                for v, value in enumerate(row)
+            ]
+            for i, row in enumerate(sums)
+        ]
+        with k.when(unfinished):
+            store_sums(k, totals, corner, saved.stride(0))
+        with k.when(~unfinished):
+            yield totals
+
+    def store(self, spot: _Spot, sums: Sums) -> None:
+        k = self._k
+        for position, vectors in _as_loop(k, sums) if self._job.sink.is_long else enumerate(sums):
+            for index, (value, count) in enumerate(zip(vectors, spot.counts, strict=True)):
+                self._writer.store(
+                    (spot.batch, self._row(spot, position), spot.column + index * k.lanes), value, count
                 )
-                upcoming = panel + k.size(job.b.strides[-3])
-                if partial_sums:
-                    wrapped = b.at(batch, columns.start // tile.width, level + steps * k.size(inner_depth))
-                    upcoming = k.choose(column + tile.width < columns.stop, upcoming, wrapped)
-                lookahead = None if nearby else Lookahead(upcoming + share, parts)
-                sums = emit_tile(
-                    k, tile, starts, panel, len(counts), [(steps, k.size(stride)), *inner_runs], lookahead
-                )
-                if partial_sums is None:
-                    store((batch, row, column), counts, sums)
-                    continue
-                saved = [
-                    [
-                        partial_sums.at(row - rows.start + i, column - columns.start + v * k.lanes)
-                        for v in range(len(counts))
-                    ]
-                    for i in range(tile.rows)
-                ]
-                begun = k.index(first) > 0
-                sums = [
-                    [begun.select(value + slot.load(), value) for value, slot in zip(*pair, strict=True)]
-                    for pair in zip(sums, saved, strict=True)
-                ]
-                unfinished = k.index(first + steps) < k.size(length)
-                with k.when(unfinished):
-                    for pair in zip(sums, saved, strict=True):
-                        for value, slot in zip(*pair, strict=True):
-                            slot.store(value)
-                with k.when(~unfinished):
-                    store((batch, row, column), counts, sums)
+
+    def _row(self, spot: _Spot, position: Index) -> Index:
+        """A row of a tile. The last tile repeats some rows, so that it needs no code of its own."""
+        size, height = self._rows.size, self._tile.rows
+        if isinstance(size, int):
+            return (minimum(spot.row, size - height) if size % height else spot.row) + position
+        return minimum(spot.row + position, size - 1)
+
+    def _lookahead(self, spot: _Spot, depth: Span, panel: Pointer) -> Lookahead:
+        k, tile, columns = self._k, self._tile, self._columns
+        upcoming = panel + k.size(self._job.b.strides[-3])
+        if self._partial_sums:
+            next_pass = self._b.at(spot.batch, columns.start // tile.width, depth.stop * self._inner_depth)
+            upcoming = k.choose(spot.column + tile.width < columns.stop, upcoming, next_pass)
+        steps = (depth.stop - depth.start) * self._inner_depth
+        return Lookahead.of(tile, upcoming, steps, spot.row - self._rows.start, self._sharers)
 
 
 def _per_pass(length: Dim, inner_depth: Dim) -> Dim:
     """How much of the outermost depth axis one pass covers, so that its parts of A and B stay in cache."""
-    passes = smaller(ceil_div(length * inner_depth, _DEPTH_PER_PASS + _DEPTH_PER_PASS // 2), length)
-    return smaller(round_up(ceil_div(length, passes), 4 * UNROLL if same(inner_depth, 1) else 1), length)
+    passes = smaller(ceil_div(length * inner_depth, _DEPTH_PER_PASS), length)
+    return smaller(round_up(ceil_div(length, passes), LINE if same(inner_depth, 1) else 1), length)
 
 
-def _row(rows: Span, tile: Tile, start: Index, position: Index) -> Index:
-    """A row of the tile at `start`. The last tile repeats some rows, so that it needs no code of its own."""
-    if isinstance(rows.size, int):
-        return (minimum(start, rows.size - tile.rows) if rows.size % tile.rows else start) + position
-    return minimum(start + position, rows.size - 1)
-
-
-def _tiles(
-    k: Kernel, tile: Tile, rows: Span, columns: Span, by_rows: bool
-) -> Iterator[tuple[Index, Index, list[Index]]]:
-    if by_rows:
-        return ((row, *panel) for row in k.loop(rows, tile.rows) for panel in panels(k, tile, columns))
-    return ((row, *panel) for panel in panels(k, tile, columns) for row in k.loop(rows, tile.rows))
-
-
-def _rows_of_sums(k: Kernel, sums: list[list[Value]], as_loop: bool) -> Iterator[tuple[Index, list[Value]]]:
-    if not as_loop:
-        yield from enumerate(sums)
-        return
-    vectors = len(sums[0])
-    spilled = k.stack(FLOAT32, len(sums) * vectors * k.lanes)
-    for index, value in enumerate(value for row in sums for value in row):
-        (spilled + index * k.lanes).store(value)
+def _as_loop(k: Kernel, sums: Sums) -> Iterator[tuple[Index, list[Value]]]:
+    """The rows of a tile, by way of the stack, so that the code that takes them is written once."""
+    width = len(sums[0]) * k.lanes
+    spilled = k.stack(FLOAT32, len(sums) * width)
+    store_sums(k, sums, spilled, width)
     for row in k.loop(len(sums)):
-        yield row, [(spilled + (row * vectors + index) * k.lanes).load() for index in range(vectors)]
+        yield row, [(spilled + row * width + lane).load() for lane in range(0, width, k.lanes)]
 
 
 @dataclass(frozen=True)

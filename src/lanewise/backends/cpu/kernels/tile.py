@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,10 +16,15 @@ from lanewise.backends.cpu.codegen.target import Target
 from lanewise.backends.cpu.codegen.values import Index, Value
 from lanewise.graph.arrays import FLOAT32, Array
 
-UNROLL = 4
-_LINE = 16
+Sums: TypeAlias = list[list[Value]]
+"""A tile's vectors, row by row."""
+
+_UNROLL = 4
+LINE = 16
 """Floats in a cache line."""
-_LATENCY, _PORTS = 4, 2
+_LATENCY, _PORTS = 4.5, 2
+_FLOATS_PER_CYCLE = 6
+"""What the second-level cache sustains."""
 _MOST_ROWS = 12
 
 
@@ -44,9 +50,9 @@ class Tile:
         return math.gcd(1 << max(rows // self.rows, 1).bit_length() - 1, self.width)
 
     def _step(self, vectors: int) -> float:
-        """Bound by multiply-adds, by loads or by latency. Loads cost a little even when they are hidden."""
-        loads = self.rows + vectors
-        return max(self.rows * vectors / _PORTS, loads / _PORTS, _LATENCY) + loads / 16
+        """Bound by multiply-adds, loads, latency or the flow of B. Loads cost a little even when hidden."""
+        loads, flow = self.rows + vectors, vectors * self.lanes / _FLOATS_PER_CYCLE
+        return max(self.rows * vectors / _PORTS, loads / _PORTS, _LATENCY, flow) + loads / 16
 
 
 def choose_tile(target: Target, rows: int, columns: int, most_rows: int = _MOST_ROWS) -> Tile:
@@ -85,6 +91,11 @@ class Lookahead:
     start: Pointer
     parts: int
 
+    @staticmethod
+    def of(tile: Tile, panel: Pointer, depth: Index, row: Index, parts: int) -> Lookahead:
+        """The share of the tile at `row` in a panel of this depth."""
+        return Lookahead(panel + row // tile.rows % parts * depth * (tile.width // parts), parts)
+
 
 def emit_tile(
     k: Kernel,
@@ -94,13 +105,13 @@ def emit_tile(
     vectors: int,
     depth: Sequence[tuple[Index, Index]],
     lookahead: Lookahead | None,
-) -> list[list[Value]]:
+) -> Sums:
     """Multiply rows of A by a panel of B. `depth` gives the (size, stride) of each axis that A is summed over."""
     sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in range(vectors)] for _ in rows]
     for level, steps in _runs_of_steps(k, depth, 0, 0):
         if lookahead:
             fetched = tile.width // lookahead.parts
-            for line in range(0, len(steps) * fetched, _LINE):
+            for line in range(0, len(steps) * fetched, LINE):
                 (lookahead.start + level * fetched + line).prefetch()
         totals = [[total.value for total in row] for row in sums]
         for step, (base, offset) in enumerate(steps):
@@ -112,7 +123,13 @@ def emit_tile(
     return [[total.value for total in row] for row in sums]
 
 
-def _assign(variables: list[list[Variable]], values: list[list[Value]]) -> None:
+def store_sums(k: Kernel, sums: Sums, corner: Pointer, pitch: Index) -> None:
+    for row, vectors in enumerate(sums):
+        for index, value in enumerate(vectors):
+            (corner + row * pitch + index * k.lanes).store(value)
+
+
+def _assign(variables: list[list[Variable]], values: Sums) -> None:
     for row, new in zip(variables, values, strict=True):
         for variable, value in zip(row, new, strict=True):
             variable.set(value)
@@ -128,7 +145,7 @@ def _runs_of_steps(
         for position in k.loop(size):
             yield from _runs_of_steps(k, inner, level * size + position, base + position * stride)
         return
-    for start, count in k.strips(size, max(UNROLL // len(offsets), 1)):
+    for start, count in k.strips(size, max(_UNROLL // len(offsets), 1)):
         singles = [(start, count)] if isinstance(count, int) else ((start + i, 1) for i in k.loop(count))
         for first, length in singles:
             steps = [(base + first * stride, i * stride + offset) for i in range(length) for offset in offsets]
@@ -139,7 +156,7 @@ def _unrolled(depth: Sequence[tuple[Index, Index]]) -> list[Index] | None:
     """The offset of every step of these axes, if they are fixed and few."""
     offsets: list[Index] = [0]
     for size, stride in depth:
-        if not isinstance(size, int) or len(offsets) * size > 3 * UNROLL:
+        if not isinstance(size, int) or len(offsets) * size > 3 * _UNROLL:
             return None
         offsets = [offset + position * stride for offset in offsets for position in range(size)]
     return offsets

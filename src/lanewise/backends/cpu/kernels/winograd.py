@@ -16,7 +16,7 @@ from lanewise.backends.cpu.codegen.function import Span
 from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
-from lanewise.backends.cpu.kernels.tile import Lookahead, Tile, emit_tile, panels
+from lanewise.backends.cpu.kernels.tile import Lookahead, Tile, emit_tile, panels, store_sums
 from lanewise.backends.cpu.view import View
 from lanewise.graph.arrays import FLOAT32, INT64, Array
 from lanewise.graph.primitives import Window
@@ -105,21 +105,16 @@ def winograd(k: Kernel, job: Winograd) -> None:
     _forward(k, job, block, inputs)
 
     weights = k.access(job.weights)
-    parts = tile.sharers(typical(height))
     for point in k.loop(points):
         for column, counts in panels(k, tile, columns):
             panel = weights.at(point, column // tile.width)
             following = panel + k.size(job.weights.strides[1]), weights.at(point + 1, columns.start // tile.width)
             upcoming = k.choose(column + tile.width < columns.stop, *following)
             for row in k.loop(block.stop - block.start, tile.rows):
-                share = row // tile.rows % parts * k.size(channels * (tile.width // parts))
                 starts = [inputs.at(point, row) + index * inputs.stride(1) for index in range(tile.rows)]
-                depth = [(k.size(channels), 1)]
-                sums = emit_tile(k, tile, starts, panel, len(counts), depth, Lookahead(upcoming + share, parts))
-                corner = products.at(point, row, column - columns.start)
-                for index, vectors in enumerate(sums):
-                    for vector, value in enumerate(vectors):
-                        (corner + (index * products.stride(1) + vector * k.lanes)).store(value)
+                lookahead = Lookahead.of(tile, upcoming, k.size(channels), row, tile.sharers(typical(height)))
+                sums = emit_tile(k, tile, starts, panel, len(counts), [(k.size(channels), 1)], lookahead)
+                store_sums(k, sums, products.at(point, row, column - columns.start), products.stride(1))
 
     _backward(k, job, block, columns, products)
 
