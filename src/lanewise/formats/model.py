@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class TensorInfo:
     zero_point: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation:
     op: str
     """The operator's name, after its domain if that is not ONNX's own."""
@@ -39,14 +40,34 @@ class Operation:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
 
+    @cached_property
+    def graphs(self) -> dict[str, Model]:
+        """The attributes that are graphs."""
+        return {name: value for name, value in self.attributes.items() if isinstance(value, Model)}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Model:
+    """A whole model, or a graph inside one, which may read any name that is defined around it."""
+
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     weights: Mapping[str, Constant]
     operations: tuple[Operation, ...]
     opset: int
+
+    @cached_property
+    def captures(self) -> dict[str, Operation | None]:
+        """The names that it needs and does not define, each with its first reader: None for an output."""
+        defined = {*self.weights, *(info.name for info in self.inputs)}
+        found: dict[str, Operation | None] = {}
+        for operation in self.operations:
+            inner = (name for graph in operation.graphs.values() for name in graph.captures)
+            for name in (*filter(None, operation.inputs), *inner):
+                if name not in defined:
+                    found.setdefault(name, operation)
+            defined.update(filter(None, operation.outputs))
+        return found | {info.name: None for info in self.outputs if info.name not in defined}
 
 
 _ELEMENT_TYPES = {

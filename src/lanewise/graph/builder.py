@@ -14,7 +14,7 @@ from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant, digest
 from lanewise.graph.graph import Graph, Node, Origin
 from lanewise.graph.primitives import Primitive, Table
-from lanewise.graph.sizes import Dim, Scope, Shape, Size, is_fixed, resolve, same
+from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_fixed, resolve, same
 from lanewise.graph.tensor import Tensor
 
 Evaluate: TypeAlias = Callable[..., Array]
@@ -24,7 +24,13 @@ MAX_RANK = 32
 MAX_ELEMENTS = 2**34
 SMALL = 64
 """The most elements of a tensor that may set a shape."""
+FEW = 8
+"""The most elements of an integer input that is followed through earlier operators to the shape that it sets."""
 FOLDED_AT_ONCE = 4096
+
+
+class NotYetKnownError(Exception):
+    """A value was asked for during tracing that only running the graph can give."""
 
 
 class Builder:
@@ -33,18 +39,20 @@ class Builder:
     def __init__(self, evaluate: Evaluate) -> None:
         self.scope = Scope()
         self.origin = Origin("", "")
-        self.pinned: dict[int, Array] = {}
-        """The inputs, by position, whose values the trace depends on."""
+        self.pinned: dict[int, bytes] = {}
+        """The inputs, by position, that the trace holds for alone."""
+        self.element_symbols: dict[int, tuple[int, int]] = {}
+        """The input and the element that each of these symbols stands for."""
         self._evaluate = evaluate
-        self._inputs: list[Tensor] = []
-        self._small_inputs: dict[Tensor, Array] = {}
-        self._nodes: list[Node] = []
+        self._inputs: dict[Tensor, int] = {}
+        self._examples: list[Array] = []
+        self._producers: dict[Tensor, Node] = {}
+        self._read: dict[Tensor, Tensor] = {}
 
     def input(self, shape: Shape, example: Array) -> Tensor:
         tensor = Tensor(self, _checked(shape), example.dtype) if example.size else self._empty(shape, example.dtype)
-        self._inputs.append(tensor)
-        if example.size <= SMALL:
-            self._small_inputs[tensor] = example.copy()
+        self._inputs[tensor] = len(self._inputs)
+        self._examples.append(example)
         return tensor
 
     def constant(self, value: Constant | Array) -> Tensor:
@@ -59,7 +67,7 @@ class Builder:
             with np.errstate(over="ignore"):
                 return self.constant(elements.astype(dtype))
         tensor = Tensor(self, elements.shape, dtype, sizes=elements)
-        self._nodes.append(Node(self.origin, Table(np.array, (flat,), elements.shape, dtype), (), tensor))
+        self._producers[tensor] = Node(self.origin, Table(np.array, (flat,), elements.shape, dtype), (), tensor)
         return tensor
 
     def table(self, compute: Callable[..., Array], *arguments: Any, shape: Shape, dtype: DType) -> Tensor:
@@ -75,38 +83,88 @@ class Builder:
             if folded is not None:
                 return folded
         output = Tensor(self, shape, dtype)
-        self._nodes.append(Node(self.origin, primitive, inputs, output))
+        self._producers[output] = Node(self.origin, primitive, inputs, output)
         return output
 
     def dims(self, tensor: Tensor) -> list[Dim]:
-        """The elements of a tensor that sets a shape, symbolic where they can be."""
-        elements = tensor.sizes if tensor.sizes is not None else self.value(tensor)
-        dims: list[Dim] = elements.ravel().tolist()
+        """The elements of a tensor that sets a shape, symbolic where they can be. May raise `NotYetKnownError`."""
+        known = self._known(tensor)
+        dims: list[Dim] = (self.value(known) if known.sizes is None else known.sizes).ravel().tolist()
         return dims
 
     def value(self, tensor: Tensor) -> Array:
-        """The elements of a tensor during tracing. Pins the sizes and the small inputs that they depend on."""
-        if tensor.constant:
-            return tensor.constant.array()
-        values: dict[Tensor, Array] = {}
+        """The elements of a tensor during tracing, which pins them. May raise `NotYetKnownError`."""
+        known = self._known(tensor)
+        if known.constant:
+            return known.constant.array()
+        return self._evaluate(resolve(self._producers[known].primitive, _pin))
 
-        def known(source: Tensor) -> Array:
-            if source in values:
-                return values[source]
-            if source.constant:
-                return source.constant.array()
-            if source not in self._small_inputs:
-                raise UnsupportedError("a shape or an axis that depends on computed data is not supported")
-            self.pinned[self._inputs.index(source)] = self._small_inputs[source]
-            return self._small_inputs[source]
+    def finish(self, outputs: Sequence[Tensor]) -> Graph:
+        self._examples.clear()
+        return Graph(tuple(self._inputs), (), tuple(outputs)).with_nodes(self._producers.values())
 
-        for node in self.graph([tensor]).nodes:
-            primitive = resolve(node.primitive, _pin)
-            values[node.output] = self._evaluate(primitive, *map(known, node.inputs))
-        return known(tensor)
+    def _known(self, tensor: Tensor) -> Tensor:
+        """`tensor` as a constant or as sizes, by reading the inputs that it comes from.
 
-    def graph(self, outputs: Sequence[Tensor]) -> Graph:
-        return Graph(tuple(self._inputs), (), tuple(outputs)).with_nodes(self._nodes)
+        The present operator may compute what it likes from an input. What earlier operators made has to be
+        arithmetic on a few integers, since anything else is likely to change at every run.
+        """
+        known: dict[Tensor, Tensor] = {}
+        for source in self._sources(tensor):
+            node = self._producers.get(source)
+            if _is_known(source):
+                known[source] = source
+            elif node is None:
+                known[source] = self._read_input(source)
+            else:
+                known[source] = self._replayed(node, [known[each] for each in node.inputs])
+        return known[tensor]
+
+    def _sources(self, tensor: Tensor) -> list[Tensor]:
+        """`tensor` and what it is computed from, each after its own sources."""
+        ordered: dict[Tensor, None] = {}
+        pending = [tensor]
+        while pending:
+            node = None if _is_known(pending[-1]) else self._producers.get(pending[-1])
+            if node and node.origin is not self.origin and not all(map(self._may_be_followed, node.inputs)):
+                raise NotYetKnownError
+            if missing := [each for each in (node.inputs if node else ()) if each not in ordered]:
+                pending += missing
+            else:
+                ordered[pending.pop()] = None
+        return list(ordered)
+
+    def _may_be_followed(self, tensor: Tensor) -> bool:
+        if _is_known(tensor):
+            return True
+        if tensor in self._inputs:
+            most = {"i": FEW, "u": FEW, "b": 1}.get(tensor.dtype.kind, 0) if tensor.rank <= 1 else 0
+        else:
+            most = SMALL
+        return is_fixed(tensor.shape) and tensor.size <= most
+
+    def _read_input(self, tensor: Tensor) -> Tensor:
+        """A few integers become symbols. Anything else is pinned."""
+        if tensor not in self._read:
+            position = self._inputs[tensor]
+            shape, example = tuple(map(int, tensor.shape)), self._examples[position]
+            if tensor.dtype.kind in "iu" and example.size <= SMALL:
+                symbols = [self.scope.symbol(value, TYPICAL_LENGTH) for value in example.ravel().tolist()]
+                self.element_symbols |= {key: (position, element) for element, (key, _) in enumerate(symbols)}
+                elements = np.array([size for _, size in symbols], object).reshape(shape)
+                self._read[tensor] = self.numbers(elements, tensor.dtype)
+            else:
+                self.pinned[position] = example.tobytes()
+                self._read[tensor] = self.constant(example.copy())
+        return self._read[tensor]
+
+    def _replayed(self, node: Node, inputs: Sequence[Tensor]) -> Tensor:
+        result = self.apply(node.primitive, *inputs)
+        if _is_known(result):
+            return result
+        if node.origin is not self.origin:
+            raise NotYetKnownError
+        return self.constant(self._evaluate(resolve(node.primitive, _pin), *map(self.value, inputs)))
 
     def _empty(self, shape: Shape, dtype: DType) -> Tensor:
         return self.constant(np.empty(tuple(map(int, shape)), dtype))
@@ -120,10 +178,14 @@ class Builder:
             key = digest(repr((primitive, [source.key for source in sources])).encode())
             constant = Constant(key, shape, dtype, lambda *arrays: evaluate(primitive, *arrays), sources)
             return self.constant(constant.array().copy() if count <= FOLDED_AT_ONCE else constant)
-        if count <= SMALL and all(tensor.constant or tensor.sizes is not None for tensor in inputs):
+        if count <= SMALL and all(map(_is_known, inputs)):
             elements = shape_arithmetic.fold(primitive, inputs, evaluate)
             return None if elements is None else self.numbers(elements, dtype)
         return None
+
+
+def _is_known(tensor: Tensor) -> bool:
+    return tensor.constant is not None or tensor.sizes is not None
 
 
 def _pin(size: Dim) -> int:

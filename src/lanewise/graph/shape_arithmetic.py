@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from lanewise.graph import primitives
 from lanewise.graph.arrays import BOOL, INT32, INT64, Array, DType
-from lanewise.graph.sizes import Dim, Size, derive
+from lanewise.graph.sizes import Dim, Size, derive, larger, smaller
 from lanewise.graph.tensor import Tensor
 
 _MOVES = (primitives.Reshape, primitives.Transpose, primitives.Slice, primitives.Expand, primitives.Concat)
@@ -31,6 +31,8 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "div": _truncating_division,
     "mod": lambda a, b: a % b if b else 0,
+    "max": larger,
+    "min": smaller,
     "cast": lambda a: a,
 }
 
@@ -55,6 +57,8 @@ def fold(primitive: primitives.Primitive, inputs: Sequence[Tensor], evaluate: Ca
             return evaluate(primitive, _elements(inputs[0]), inputs[1].constant.array())
         case primitives.Reduce(kind="prod" | "sum") if inputs[0].dtype == INT64:
             return evaluate(primitive, _elements(inputs[0]))
+        case primitives.Reduce(kind="max" | "min" as kind) if inputs[0].rank == 1 and primitive.axes:
+            return [reduce(larger if kind == "max" else smaller, _elements(inputs[0]))]
         case primitives.Elementwise():
             step = _ScalarStep(primitive, tuple(tensor.dtype for tensor in inputs), evaluate)
             return np.frompyfunc(partial(_element, step), len(inputs), 1)(*map(_elements, inputs))

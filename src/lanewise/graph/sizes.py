@@ -18,6 +18,9 @@ Terms: TypeAlias = Mapping[tuple[int, ...], int]
 
 T = TypeVar("T")
 
+TYPICAL_LENGTH = 256
+"""What cost rules take an open size for, when nothing more is known of it."""
+
 
 class Size:
     """A polynomial over atoms. Equal polynomials of one scope are one object."""

@@ -2,6 +2,7 @@
 
 An operator is a function. Its inputs arrive by position and its attributes by name, so one parameter serves
 where a later opset turned an attribute into an input. It may ask for `builder` and `output_count` by name.
+It gives a tensor, a list of them, or a `script.Call` if it can finish only once some of them are computed.
 """
 
 import inspect
@@ -13,13 +14,13 @@ from typing import TypeAlias, TypeVar
 from lanewise.graph.sizes import Dim
 from lanewise.graph.tensor import Tensor
 
-Function = TypeVar("Function", bound=Callable[..., Tensor | Sequence[Tensor]])
+Function = TypeVar("Function", bound=Callable[..., object])
 Integers: TypeAlias = Tensor | Sequence[Dim]
 
 
 @dataclass(frozen=True)
 class Operator:
-    function: Callable[..., Tensor | Sequence[Tensor]]
+    function: Callable[..., object]
     parameters: frozenset[str]
 
 

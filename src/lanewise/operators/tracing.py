@@ -1,71 +1,90 @@
 """Walks a model's operations, calling each operator to build the graph."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from lanewise.errors import LanewiseError, ModelError, UnsupportedError
+from lanewise.errors import ModelError, UnsupportedError
 from lanewise.formats.model import Model, Operation
 from lanewise.graph.builder import Builder
 from lanewise.graph.graph import Origin
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import find
+from lanewise.operators.script import Call, Tracer, attributed
+from lanewise.runtime.cuts import Cut
+
+__all__ = ["Subgraph", "attributed", "check", "trace"]
 
 OLDEST_OPSET = 7
 
 
+class Subgraph(NamedTuple):
+    """How a graph attribute reaches its operator. Calling it traces the graph in place."""
+
+    tracer: Tracer
+    model: Model
+    captured: tuple[Any, ...]
+    """The values of the names that it takes from around it."""
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        """Any of the results may be pending."""
+        tracer, model, captured = self
+        if len(inputs) != len(model.inputs):
+            raise ModelError(f"its graph takes {len(model.inputs)} inputs, but is given {len(inputs)}")
+        values: dict[str, Any] = dict(zip(model.captures, captured, strict=True))
+        values |= {name: tracer.builder.constant(weight) for name, weight in model.weights.items()}
+        values |= zip((info.name for info in model.inputs), inputs, strict=True)
+        for operation in model.operations:
+            arguments = tuple(values[name] if name else None for name in operation.inputs)
+            graphs = tuple(
+                (name, Subgraph(tracer, graph, tuple(values[each] for each in graph.captures)))
+                for name, graph in operation.graphs.items()
+            )
+            count = max((position for position, name in enumerate(operation.outputs, 1) if name), default=0)
+            call = Call(_apply, (tracer, operation, model.opset, arguments, graphs))
+            values |= zip(operation.outputs, tracer.call(_origin(operation), call, count), strict=False)
+        return [values[info.name] for info in model.outputs]
+
+
 def check(model: Model) -> None:
     """Refuse what can be refused without shapes: unsupported operators, and names that nothing defines."""
-    missing = sorted({each.op for each in model.operations if not find(each.op, model.opset)})
+    graphs = [graph for graph in _with_subgraphs(model) if graph.operations]
+    missing = sorted({each.op for graph in graphs for each in graph.operations if not find(each.op, graph.opset)})
     if missing:
         raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
-    if model.operations and model.opset < OLDEST_OPSET:
-        raise UnsupportedError(f"opset {model.opset} is not supported; the oldest is {OLDEST_OPSET}")
-    defined = {"", *model.weights, *(info.name for info in model.inputs)}
-    for operation in model.operations:
-        for name in set(operation.inputs) - defined:
-            raise ModelError(f"{_origin(operation)} reads {name!r}, which no earlier node defines")
-        defined.update(operation.outputs)
-    for info in model.outputs:
-        if not info.name or info.name not in defined:
-            raise ModelError(f"nothing defines the output {info.name!r}")
+    for graph in graphs:
+        if 0 < graph.opset < OLDEST_OPSET:
+            raise UnsupportedError(f"opset {graph.opset} is not supported; the oldest is {OLDEST_OPSET}")
+    for name, reader in model.captures.items():
+        if reader is None:
+            raise ModelError(f"nothing defines the output {name!r}")
+        raise ModelError(f"{_origin(reader)} reads {name!r}, which no earlier node defines")
 
 
-def trace(model: Model, builder: Builder, inputs: Sequence[Tensor]) -> list[Tensor]:
-    tensors = {name: builder.constant(weight) for name, weight in model.weights.items()}
-    tensors.update(zip((info.name for info in model.inputs), inputs, strict=True))
-    for operation in model.operations:
-        with attributed(builder, _origin(operation)):
-            arguments = [tensors[name] if name else None for name in operation.inputs]
-            results = _call(operation, model.opset, builder, arguments)
-            if any(operation.outputs[len(results) :]):
-                raise UnsupportedError(f"only its first {len(results)} outputs are supported")
-            tensors.update(zip(operation.outputs, results, strict=False))
-    return [tensors[info.name] for info in model.outputs]
+def trace(model: Model, builder: Builder, inputs: Sequence[Tensor]) -> list[Tensor] | Cut:
+    tracer = Tracer(builder)
+    return tracer.finish(Subgraph(tracer, model, ())(*inputs))
 
 
-@contextmanager
-def attributed(builder: Builder, origin: Origin) -> Iterator[None]:
-    """Name `origin` in the nodes built, and in any refusal."""
-    builder.origin = origin
-    try:
-        yield
-    except LanewiseError as error:
-        raise type(error)(f"{origin}: {error}") from error
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        raise ModelError(f"{origin} has a missing or malformed input or attribute: {error}") from error
-
-
-def _call(operation: Operation, opset: int, builder: Builder, arguments: list[Tensor | None]) -> list[Tensor]:
+def _apply(
+    tracer: Tracer, operation: Operation, opset: int, inputs: Sequence[Any], graphs: Sequence[tuple[str, Subgraph]]
+) -> Any:
     operator = find(operation.op, opset)
     assert operator, "`check` refuses a model with an unknown operator"
     if unknown := sorted(operation.attributes.keys() - operator.parameters):
         raise UnsupportedError(f"unsupported attributes: {', '.join(map(repr, unknown))}")
+    arguments = list(inputs)
     while arguments and arguments[-1] is None:
         arguments.pop()
-    offered = {"builder": builder, "output_count": len(operation.outputs)}
+    offered = {"builder": tracer.builder, "output_count": len(operation.outputs)}
     wanted = {name: value for name, value in offered.items() if name in operator.parameters}
-    results = operator.function(*arguments, **operation.attributes, **wanted)
-    return [results] if isinstance(results, Tensor) else list(results)
+    return operator.function(*arguments, **{**operation.attributes, **dict(graphs)}, **wanted)
+
+
+def _with_subgraphs(model: Model) -> Iterator[Model]:
+    yield model
+    for operation in model.operations:
+        for graph in operation.graphs.values():
+            yield from _with_subgraphs(graph)
 
 
 def _origin(operation: Operation) -> Origin:

@@ -1,73 +1,163 @@
-"""Runs a traceable function: traces it when no earlier trace holds, plans each new shape, and executes."""
+"""Runs a traceable function, stage by stage. A stage is traced when no earlier trace holds, and planned for
+each new shape."""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 from lanewise.errors import DeviceError
 from lanewise.graph.arrays import Array
 from lanewise.graph.builder import Builder, Evaluate
-from lanewise.graph.graph import Graph
-from lanewise.graph.sizes import Binding, Dim
+from lanewise.graph.sizes import TYPICAL_LENGTH, Binding
 from lanewise.graph.tensor import Tensor
 from lanewise.passes.pipeline import optimize
-from lanewise.runtime.backend import Backend, Plan
-from lanewise.runtime.placement import Placement, place
+from lanewise.runtime.backend import Backend
+from lanewise.runtime.cuts import Body, Cut, Likely, Loop
+from lanewise.runtime.handover import Handover, Signature
+from lanewise.runtime.inputs import Inputs, Names
+from lanewise.runtime.loops import Iteration, run_loop
+from lanewise.runtime.placement import Placement
+from lanewise.runtime.schedule import Schedule, ScheduledPlans
 
-Body: TypeAlias = Callable[[Builder, Sequence[Tensor]], Sequence[Tensor]]
-Names: TypeAlias = Callable[[int, int], tuple[Hashable, int] | None]
-"""The name and a typical value of the open size at (input, axis), or None where the size is fixed."""
+__all__ = ["TYPICAL_LENGTH", "Engine"]
 
-MOST_TRACES = 16
+MOST_TRACES = 32
 MOST_PLANS = 64
-TYPICAL_LENGTH = 256
+
+Visited = dict["Trace", None]
+"""The traces that a run has gone through, in order."""
+
+
+class Engine:
+    def __init__(self, body: Body, names: Names, backends: Sequence[Backend], evaluate: Evaluate) -> None:
+        self._first = Stage(Workshop(backends, evaluate), body, Signature(), names)
+        self._visited: Visited = {}
+
+    @property
+    def placement(self) -> list[Placement]:
+        """Of the latest run."""
+        return list(dict.fromkeys(step for trace in list(self._visited) for step in trace.schedule.placement))
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        visited: Visited = {}
+        try:
+            return self._first.run(arrays, (), visited)
+        except MemoryError as error:
+            raise DeviceError(f"out of memory: {error}") from error
+        finally:
+            self._visited = visited
+
+
+class Workshop:
+    """What the stages of one engine share."""
+
+    def __init__(self, backends: Sequence[Backend], evaluate: Evaluate) -> None:
+        self.backends, self.evaluate = backends, evaluate
+        self.lock = threading.Lock()
+        self._stages: WeakValueDictionary[Hashable, Stage] = WeakValueDictionary()
+
+    def stage(self, body: Body, signature: Signature, others: tuple[Likely, ...]) -> Stage:
+        """The stage that runs `body` over the tensors of `signature`, and then over `others`, from a loop."""
+
+        def names(index: int, axis: int) -> tuple[Hashable, int] | None:
+            return None if others[index].fixes(axis) else ((index, axis), TYPICAL_LENGTH)
+
+        return self._stages.setdefault((body, signature, others), Stage(self, body, signature, names))
+
+
+class Stage:
+    """A part of the function that can be traced without computed data, with its traces and their plans."""
+
+    def __init__(self, workshop: Workshop, body: Body, signature: Signature, names: Names) -> None:
+        self.workshop, self.body, self.signature, self.names = workshop, body, signature, names
+        self._traces: deque[Trace] = deque(maxlen=MOST_TRACES)
+        self._runs: OrderedDict[Hashable, Run] = OrderedDict()
+        self._read: tuple[int, ...] = ()
+
+    def run(self, arrays: Sequence[Array], numbers: tuple[int, ...], visited: Visited) -> list[Array]:
+        """The results of this stage and of all that follow it."""
+        stage = self
+        while True:
+            run = stage.plan(arrays, numbers)
+            visited[run.trace] = None
+            results = run.plans.execute(arrays)
+            if run.trace.following is None:
+                return results
+            arrays = run.with_loops(results, visited)
+            stage, numbers = run.trace.following.stage, run.numbers
+
+    def plan(self, arrays: Sequence[Array], numbers: tuple[int, ...]) -> Run:
+        run = self._runs.get(self._key(arrays, numbers))
+        if run is None:
+            with self.workshop.lock:
+                trace, sizes = self._trace(arrays, numbers)
+                run = self._runs[self._key(arrays, numbers)] = trace.resize(sizes)
+                if len(self._runs) > MOST_PLANS:
+                    self._runs.popitem(last=False)
+        return run
+
+    def _key(self, arrays: Sequence[Array], numbers: tuple[int, ...]) -> Hashable:
+        shapes = tuple([(array.shape, array.dtype) for array in arrays])
+        if self._read:
+            return shapes, numbers, tuple([arrays[position].tobytes() for position in self._read])
+        return shapes, numbers
+
+    def _trace(self, arrays: Sequence[Array], numbers: tuple[int, ...]) -> tuple[Trace, Binding]:
+        for trace in self._traces:
+            if sizes := trace.inputs.bind(arrays, numbers):
+                return trace, sizes
+        trace = Trace(self, arrays, numbers)
+        self._traces.appendleft(trace)
+        self._read = tuple(sorted(trace.inputs.read.union(self._read)))
+        sizes = trace.inputs.bind(arrays, numbers)
+        assert sizes, "a trace holds for the inputs that it was made from"
+        return trace, sizes
+
+
+class Link:
+    """The way from a trace to a stage that it hands `tensors` to."""
+
+    def __init__(
+        self, workshop: Workshop, body: Body, tensors: Sequence[Tensor], others: tuple[Likely, ...]
+    ) -> None:
+        self.handover = Handover(tensors)
+        self.stage = workshop.stage(body, self.handover.signature, others)
 
 
 class Trace:
     """A placed and prepared graph, which holds for all the inputs that pass its guards."""
 
-    def __init__(self, engine: Engine, arrays: Sequence[Array]) -> None:
-        builder = Builder(engine.evaluate)
-        self._signature = [(array.dtype, array.ndim) for array in arrays]
-        self._symbols: dict[int, tuple[int, int]] = {}
-        self._shapes = self._open_shapes(builder, engine.names, arrays)
-        inputs = [builder.input(shape, array) for shape, array in zip(self._shapes, arrays, strict=True)]
-        self.graph = optimize(builder.graph(engine.body(builder, inputs)))
-        stages, self.placement = place(self.graph, engine.backends)
-        self.programs = [(stage, backend.prepare(stage)) for backend, stage in stages]
-        self.pinned = {position: array.tobytes() for position, array in builder.pinned.items()}
-        self._scope = builder.scope
+    def __init__(self, stage: Stage, arrays: Sequence[Array], numbers: tuple[int, ...]) -> None:
+        workshop = stage.workshop
+        builder = Builder(workshop.evaluate)
+        self.inputs = Inputs(builder, stage.signature, stage.names, arrays, numbers)
+        self.following: Link | None = None
+        self.loops: list[tuple[Loop, Link]] = []
+        result = stage.body(builder, self.inputs.tensors)
+        outputs = self._link(workshop, result) if isinstance(result, Cut) else result
+        graph = optimize(builder.finish(outputs))
+        self.schedule = Schedule(graph, workshop.backends, owned=self.following is None)
 
-    def bind(self, arrays: Sequence[Array]) -> Binding | None:
-        """The sizes of these inputs, if this trace holds for them."""
-        if self._signature != [(array.dtype, array.ndim) for array in arrays] or not self.holds_values(arrays):
-            return None
-        sizes = Binding({key: arrays[index].shape[axis] for key, (index, axis) in self._symbols.items()})
-        fits = all(sizes.shape(shape) == array.shape for shape, array in zip(self._shapes, arrays, strict=True))
-        return sizes if fits and self._scope.admits(sizes) else None
+    def resize(self, sizes: Binding) -> Run:
+        numbers = sizes.shape(self.following.handover.symbols) if self.following else ()
+        loop_numbers = [sizes.shape(link.handover.symbols) for _, link in self.loops]
+        return Run(self, self.schedule.resize(sizes), numbers, loop_numbers)
 
-    def holds_values(self, arrays: Sequence[Array]) -> bool:
-        return all(arrays[position].tobytes() == content for position, content in self.pinned.items())
-
-    def _open_shapes(self, builder: Builder, names: Names, arrays: Sequence[Array]) -> list[tuple[Dim, ...]]:
-        """Axes share a symbol if they share both a name and a size: models often reuse a name loosely."""
-        known: dict[tuple[Hashable, int], Dim] = {}
-
-        def dim(index: int, axis: int, size: int) -> Dim:
-            declared = names(index, axis)
-            if declared is None:
-                return size
-            name, typical = declared
-            if (name, size) not in known:
-                key, known[name, size] = builder.scope.symbol(size, typical)
-                self._symbols[key] = index, axis
-            return known[name, size]
-
-        return [tuple(dim(index, *each) for each in enumerate(array.shape)) for index, array in enumerate(arrays)]
+    def _link(self, workshop: Workshop, cut: Cut) -> list[Tensor]:
+        """What has to be computed: for the next stage, and then for each loop."""
+        results = tuple(likely for loop in cut.loops for likely in loop.results)
+        self.following = Link(workshop, cut.rest, cut.tensors, results)
+        outputs = list(self.following.handover.arrays)
+        for loop in cut.loops:
+            scalar = Likely(None, ())
+            link = Link(workshop, loop.body, loop.captured, (scalar, scalar, *loop.results[: len(loop.carried)]))
+            self.loops.append((loop, link))
+            outputs += [*link.handover.arrays, loop.limit, loop.condition, *loop.carried]
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -75,52 +165,30 @@ class Run:
     """A trace, planned for one set of shapes."""
 
     trace: Trace
-    plans: list[tuple[Graph, Plan]]
+    plans: ScheduledPlans
+    numbers: tuple[int, ...]
+    """For the symbols of the next stage."""
+    loop_numbers: list[tuple[int, ...]]
 
-    def execute(self, arrays: Sequence[Array]) -> list[Array]:
-        graph = self.trace.graph
-        values = dict(zip(graph.inputs, arrays, strict=True))
-        for stage, plan in self.plans:
-            values.update(zip(stage.outputs, plan.execute([values[each] for each in stage.inputs]), strict=True))
-        results, taken = [], set(graph.inputs)
-        for tensor in graph.outputs:
-            if tensor.constant:
-                results.append(tensor.constant.array().copy())
-            else:
-                results.append(values[tensor].copy() if tensor in taken else values[tensor])
-            taken.add(tensor)
-        return results
+    def with_loops(self, results: list[Array], visited: Visited) -> list[Array]:
+        """The next stage's arrays: those handed over, then what each loop gives."""
+        assert self.trace.following
+        remaining = iter(results)
+        arrays = [next(remaining) for _ in self.trace.following.handover.arrays]
+        for (loop, link), numbers in zip(self.trace.loops, self.loop_numbers, strict=True):
+            captured = [next(remaining) for _ in link.handover.arrays]
+            limit, condition = next(remaining), next(remaining)
+            carried = [next(remaining) for _ in loop.carried]
+            arrays += run_loop(loop, _Body(link.stage, captured, numbers, visited), int(limit), condition, carried)
+        return arrays
 
 
-class Engine:
-    def __init__(self, body: Body, names: Names, backends: Sequence[Backend], evaluate: Evaluate) -> None:
-        self.body, self.names, self.backends, self.evaluate = body, names, backends, evaluate
-        self.placement: list[Placement] = []
-        self._traces: deque[Trace] = deque(maxlen=MOST_TRACES)
-        self._runs: OrderedDict[Hashable, Run] = OrderedDict()
-        self._lock = threading.Lock()
+@dataclass(frozen=True)
+class _Body(Iteration):
+    stage: Stage
+    captured: list[Array]
+    numbers: tuple[int, ...]
+    visited: Visited
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
-        key = tuple([(array.shape, array.dtype) for array in arrays])
-        try:
-            run = self._runs.get(key)
-            if run is None or (run.trace.pinned and not run.trace.holds_values(arrays)):
-                with self._lock:
-                    run = self._runs[key] = self._plan(arrays)
-                    if len(self._runs) > MOST_PLANS:
-                        self._runs.popitem(last=False)
-            self.placement = run.trace.placement
-            return run.execute(arrays)
-        except MemoryError as error:
-            raise DeviceError(f"out of memory: {error}") from error
-
-    def _plan(self, arrays: Sequence[Array]) -> Run:
-        for trace in self._traces:
-            if sizes := trace.bind(arrays):
-                break
-        else:
-            trace = Trace(self, arrays)
-            self._traces.appendleft(trace)
-            sizes = trace.bind(arrays)
-            assert sizes, "a trace holds for the inputs that it was made from"
-        return Run(trace, [(stage, program.resize(sizes)) for stage, program in trace.programs])
+    def once(self, arrays: Sequence[Array]) -> list[Array]:
+        return self.stage.run([*self.captured, *arrays], self.numbers, self.visited)

@@ -1,5 +1,7 @@
 """ONNX's `ModelProto`, as a `Model`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,25 @@ from lanewise.formats.onnx.wire import Message
 from lanewise.formats.snapshot import Snapshot
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
+_DEEPEST = 32
+_MOST_INLINED = 2**18
 
 
 class ModelField(IntEnum):
     GRAPH = 7
     OPSET_IMPORT = 8
+    FUNCTIONS = 25
+
+
+class FunctionField(IntEnum):
+    NAME = 1
+    INPUT = 4
+    OUTPUT = 5
+    NODE = 7
+    OPSET_IMPORT = 9
+    DOMAIN = 10
+    DEFAULTS = 11
+    OVERLOAD = 13
 
 
 class GraphField(IntEnum):
@@ -33,6 +49,7 @@ class NodeField(IntEnum):
     OP_TYPE = 4
     ATTRIBUTE = 5
     DOMAIN = 7
+    OVERLOAD = 8
 
 
 class AttributeField(IntEnum):
@@ -41,10 +58,12 @@ class AttributeField(IntEnum):
     INT = 3
     STRING = 4
     TENSOR = 5
+    GRAPH = 6
     FLOATS = 7
     INTS = 8
     STRINGS = 9
     TYPE = 20
+    REFERENCE = 21
 
 
 def read_onnx(snapshot: Snapshot, folder: Path | None) -> Model:
@@ -52,67 +71,130 @@ def read_onnx(snapshot: Snapshot, folder: Path | None) -> Model:
     graph = model.message(ModelField.GRAPH)
     if GraphField.OUTPUT not in graph:
         raise ModelError("it holds no graph with outputs" if len(snapshot.data) else "it is empty")
-    if GraphField.SPARSE_INITIALIZER in graph:
-        raise UnsupportedError("sparse weights are not supported")
-    opsets = {entry.text(1): entry.integer(2) for entry in model.messages(ModelField.OPSET_IMPORT)}
-    if not opsets:
+    if ModelField.OPSET_IMPORT not in model:
         raise ModelError("it names no operator set; it may be truncated")
-    tensors = TensorReader(snapshot, folder)
-    weights = {each.text(TensorField.NAME): tensors.read(each) for each in graph.messages(GraphField.INITIALIZER)}
-    inputs = (_tensor_info(value) for value in graph.messages(GraphField.INPUT))
-    return Model(
-        inputs=tuple(info for info in inputs if info.name not in weights),
-        outputs=tuple(_tensor_info(value) for value in graph.messages(GraphField.OUTPUT)),
-        weights=weights,
-        operations=tuple(_operation(node, tensors) for node in graph.messages(GraphField.NODE)),
-        opset=max(opsets.get(domain, 0) for domain in _DEFAULT_DOMAINS),
-    )
+    for value in graph.messages(GraphField.INPUT) + graph.messages(GraphField.OUTPUT):
+        if any(kind in value.message(2) for kind in (4, 5, 8, 9)):
+            raise UnsupportedError(
+                f"{value.text(1)!r} is a sequence, a map, a sparse tensor or optional: not supported"
+            )
+    reader = _GraphReader(TensorReader(snapshot, folder), model.messages(ModelField.FUNCTIONS))
+    return reader.graph(graph, _Place(_opset(model.messages(ModelField.OPSET_IMPORT))))
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in the model a node stands."""
+
+    opset: int
+    depth: int = 0
+    arguments: Mapping[str, Any] | None = None
+    """The attributes of the call, inside a function."""
+
+
+class _GraphReader:
+    """A call of one of the model's own functions becomes `lanewise.Call`, with the function as its graph."""
+
+    def __init__(self, tensors: TensorReader, functions: list[Message]) -> None:
+        self._tensors = tensors
+        identity = FunctionField.DOMAIN, FunctionField.NAME, FunctionField.OVERLOAD
+        self._functions = {tuple(map(function.text, identity)): function for function in functions}
+        self._inlined = 0
+
+    def graph(self, graph: Message, place: _Place) -> Model:
+        if GraphField.SPARSE_INITIALIZER in graph:
+            raise UnsupportedError("sparse weights are not supported")
+        weights = {
+            each.text(TensorField.NAME): self._tensors.read(each) for each in graph.messages(GraphField.INITIALIZER)
+        }
+        inputs = map(_tensor_info, graph.messages(GraphField.INPUT))
+        return Model(
+            inputs=tuple(info for info in inputs if info.name not in weights),
+            outputs=tuple(map(_tensor_info, graph.messages(GraphField.OUTPUT))),
+            weights=weights,
+            operations=self._operations(graph.messages(GraphField.NODE), place),
+            opset=place.opset,
+        )
+
+    def _function(self, function: Message, arguments: dict[str, Any], caller: _Place) -> Model:
+        opset = _opset(function.messages(FunctionField.OPSET_IMPORT)) or caller.opset
+        defaults = self._attributes(function.messages(FunctionField.DEFAULTS), _Place(opset, caller.depth + 1))
+        place = _Place(opset, caller.depth, defaults | arguments)
+        return Model(
+            inputs=tuple(TensorInfo(name, None, None) for name in function.texts(FunctionField.INPUT)),
+            outputs=tuple(TensorInfo(name, None, None) for name in function.texts(FunctionField.OUTPUT)),
+            weights={},
+            operations=self._operations(function.messages(FunctionField.NODE), place),
+            opset=opset,
+        )
+
+    def _operations(self, nodes: list[Message], place: _Place) -> tuple[Operation, ...]:
+        if place.depth > _DEEPEST:
+            raise ModelError(f"its graphs and functions nest more than {_DEEPEST} deep, or a function calls itself")
+        self._inlined += 0 if place.arguments is None else len(nodes)
+        if self._inlined > _MOST_INLINED:
+            raise UnsupportedError(f"the model's functions unfold into more than {_MOST_INLINED} operations")
+        return tuple(self._operation(node, replace(place, depth=place.depth + 1)) for node in nodes)
+
+    def _operation(self, node: Message, place: _Place) -> Operation:
+        domain, op = node.text(NodeField.DOMAIN), node.text(NodeField.OP_TYPE)
+        attributes = self._attributes(node.messages(NodeField.ATTRIBUTE), place)
+        if function := self._functions.get((domain, op, node.text(NodeField.OVERLOAD))):
+            domain, op, attributes = "lanewise", "Call", {"body": self._function(function, attributes, place)}
+        outputs = tuple(node.texts(NodeField.OUTPUT))
+        return Operation(
+            op=op if domain in _DEFAULT_DOMAINS else f"{domain}.{op}",
+            name=node.text(NodeField.NAME) or next(iter(outputs), ""),
+            inputs=tuple(node.texts(NodeField.INPUT)),
+            outputs=outputs,
+            attributes=attributes,
+        )
+
+    def _attributes(self, attributes: list[Message], place: _Place) -> dict[str, Any]:
+        """One that refers to an attribute which the call leaves out is left out too."""
+        values = {}
+        for attribute in attributes:
+            name, reference = attribute.text(AttributeField.NAME), attribute.text(AttributeField.REFERENCE)
+            if not reference:
+                values[name] = self._value(attribute, place)
+            elif place.arguments and reference in place.arguments:
+                values[name] = place.arguments[reference]
+        return values
+
+    def _value(self, attribute: Message, place: _Place) -> Any:
+        """Chosen by `AttributeProto.AttributeType`. None for kinds that no supported operator takes."""
+        match attribute.integer(AttributeField.TYPE):
+            case 1:
+                return [0.0, *attribute.floats(AttributeField.FLOAT).tolist()][-1]
+            case 2:
+                return attribute.integer(AttributeField.INT)
+            case 3:
+                return attribute.text(AttributeField.STRING)
+            case 4:
+                return self._tensors.read(attribute.message(AttributeField.TENSOR))
+            case 5:
+                return self.graph(attribute.message(AttributeField.GRAPH), place)
+            case 6:
+                return tuple(attribute.floats(AttributeField.FLOATS).tolist())
+            case 7:
+                return tuple(attribute.integers(AttributeField.INTS))
+            case 8:
+                return tuple(attribute.texts(AttributeField.STRINGS))
+        return None
+
+
+def _opset(imports: list[Message]) -> int:
+    return max((entry.integer(2) for entry in imports if entry.text(1) in _DEFAULT_DOMAINS), default=0)
 
 
 def _tensor_info(value: Message) -> TensorInfo:
-    name, declared = value.text(1), value.message(2)
-    if any(kind in declared for kind in (4, 5, 8, 9)):
-        raise UnsupportedError(f"{name!r} is a sequence, a map, a sparse tensor or optional: not supported")
-    tensor = declared.message(1)
+    tensor = value.message(2).message(1)
     dtype = element_type(tensor.integer(1)) if tensor.integer(1) else None
     shape = tuple(map(_dimension, tensor.message(2).messages(1))) if 2 in tensor else None
-    return TensorInfo(name, dtype, shape)
+    return TensorInfo(value.text(1), dtype, shape)
 
 
 def _dimension(dimension: Message) -> int | str | None:
     if 1 in dimension and dimension.integer(1) >= 0:
         return dimension.integer(1)
     return dimension.text(2) or None
-
-
-def _operation(node: Message, tensors: TensorReader) -> Operation:
-    domain, op = node.text(NodeField.DOMAIN), node.text(NodeField.OP_TYPE)
-    outputs = tuple(node.texts(NodeField.OUTPUT))
-    attributes = node.messages(NodeField.ATTRIBUTE)
-    return Operation(
-        op=op if domain in _DEFAULT_DOMAINS else f"{domain}.{op}",
-        name=node.text(NodeField.NAME) or next(iter(outputs), ""),
-        inputs=tuple(node.texts(NodeField.INPUT)),
-        outputs=outputs,
-        attributes={each.text(AttributeField.NAME): _attribute(each, tensors) for each in attributes},
-    )
-
-
-def _attribute(attribute: Message, tensors: TensorReader) -> Any:
-    """The value, chosen by `AttributeProto.AttributeType`. None for kinds that no supported operator takes."""
-    match attribute.integer(AttributeField.TYPE):
-        case 1:
-            return [0.0, *attribute.floats(AttributeField.FLOAT).tolist()][-1]
-        case 2:
-            return attribute.integer(AttributeField.INT)
-        case 3:
-            return attribute.text(AttributeField.STRING)
-        case 4:
-            return tensors.read(attribute.message(AttributeField.TENSOR))
-        case 6:
-            return tuple(attribute.floats(AttributeField.FLOATS).tolist())
-        case 7:
-            return tuple(attribute.integers(AttributeField.INTS))
-        case 8:
-            return tuple(attribute.texts(AttributeField.STRINGS))
-    return None
