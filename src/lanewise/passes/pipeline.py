@@ -3,11 +3,13 @@
 from lanewise.graph.graph import Graph
 from lanewise.passes.extend_concats import extend_concats
 from lanewise.passes.fold_affine import fold_affine
+from lanewise.passes.fold_pads import fold_pads
 from lanewise.passes.fuse_elementwise import fuse_elementwise
 from lanewise.passes.recover_normalize import recover_normalize
+from lanewise.passes.sink_transposes import sink_transposes
 
 
 def optimize(graph: Graph) -> Graph:
-    for rewrite in (recover_normalize, fold_affine, extend_concats, fuse_elementwise):
+    for rewrite in (recover_normalize, sink_transposes, fold_pads, fold_affine, extend_concats, fuse_elementwise):
         graph = rewrite(graph)
     return graph
