@@ -12,6 +12,7 @@ from lanewise.formats.loading import Source, load
 from lanewise.formats.model import Model, TensorInfo
 from lanewise.graph.arrays import Array
 from lanewise.operators.tracing import check, trace
+from lanewise.passes.recover_dilation import recover_dilation
 from lanewise.runtime.engine import TYPICAL_LENGTH, Engine
 from lanewise.runtime.placement import Placement
 
@@ -20,24 +21,31 @@ class Session:
     """Runs the model in a file, given by its path or its bytes.
 
     `threads=None` uses the cores that this process may use. Kernels are generated during the first run.
+    A TFLite model's inputs and outputs go by their tensor names, unless `signature` picks a signature.
     """
 
     def __init__(
-        self, model: Source, backend: str = "cpu", threads: int | None = None, precision: str = "fp32"
+        self,
+        model: Source,
+        backend: str = "cpu",
+        threads: int | None = None,
+        precision: str = "fp32",
+        *,
+        signature: str | None = None,
     ) -> None:
         backends = open_backends(backend, threads, precision)
-        self._model = load(model)
+        self._model = recover_dilation(load(model, signature))
         check(self._model)
         self._engine = Engine(partial(trace, self._model), partial(_open_size, self._model), backends, evaluate)
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """The name, dtype and declared shape of each input."""
+        """The name, dtype, declared shape, scale and zero point of each input."""
         return list(self._model.inputs)
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        """The name, dtype and declared shape of each output."""
+        """The name, dtype, declared shape, scale and zero point of each output."""
         return list(self._model.outputs)
 
     @property

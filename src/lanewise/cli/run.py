@@ -24,13 +24,14 @@ def run(
     backend: Annotated[str, typer.Option(help="Where to run.")] = "cpu",
     threads: Annotated[int | None, typer.Option(help="Defaults to the cores that this process may use.")] = None,
     precision: Annotated[str, typer.Option(help="The type of weights and activations.")] = "fp32",
+    signature: Annotated[str | None, typer.Option(help="The signature of a TFLite model to run.")] = None,
 ) -> None:
     """Run a model once and summarise its outputs.
 
     Example: lanewise run resnet18.onnx image.npy --output scores.npz
     """
     with refusals_as_one_line():
-        session = Session(model, backend, threads, precision)
+        session = Session(model, backend, threads, precision, signature=signature)
         if output:
             check_destination(output, len(session.outputs))
         feeds = read_inputs([*(files or ()), *(inputs or ())], [info.name for info in session.inputs])

@@ -15,7 +15,7 @@ Format: TypeAlias = Literal["an ONNX", "a TFLite", "an MNN"]
 _SUFFIXES: dict[str, Format] = {".onnx": "an ONNX", ".tflite": "a TFLite", ".mnn": "an MNN"}
 
 
-def load(source: Source) -> Model:
+def load(source: Source, signature: str | None = None) -> Model:
     if isinstance(source, bytes | bytearray | memoryview):
         label, snapshot, path = "the model's bytes", Snapshot(bytes(source)), None
     elif isinstance(source, str | os.PathLike):
@@ -26,7 +26,7 @@ def load(source: Source) -> Model:
     try:
         if bytes(snapshot.data[:23]) == b"version https://git-lfs":
             raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
-        return _read(kind, snapshot, path)
+        return _read(kind, snapshot, path, signature)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
 
@@ -44,8 +44,14 @@ def _format(start: bytes, path: Path | None) -> Format:
     return _SUFFIXES.get(path.suffix, "an ONNX") if path and start[:1] != b"\x08" else "an ONNX"
 
 
-def _read(kind: Format, snapshot: Snapshot, path: Path | None) -> Model:
+def _read(kind: Format, snapshot: Snapshot, path: Path | None, signature: str | None) -> Model:
     """A reader is imported when it is first needed, with the packages that it stands on."""
+    if kind == "a TFLite":
+        from lanewise.formats.tflite.reader import read_tflite
+
+        return read_tflite(snapshot, signature)
+    if signature is not None:
+        raise InputError(f"only a TFLite model has signatures, and this is {kind} model")
     if kind == "an ONNX":
         return read_onnx(snapshot, path and path.parent)
     raise UnsupportedError("this format is not supported")

@@ -1,1 +1,1 @@
-"""Graph -> Graph rewrites, one a file."""
+"""Rewrites of a graph, one a file."""

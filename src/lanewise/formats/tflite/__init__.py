@@ -1,0 +1,1 @@
+"""TensorFlow Lite files, read through the `tflite` package."""

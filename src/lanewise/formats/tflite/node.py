@@ -1,0 +1,135 @@
+"""One operator of a subgraph as its translator sees it, and the table of translators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import tflite
+
+from lanewise.errors import ModelError, UnsupportedError
+from lanewise.formats.emitter import Argument, Emitter
+from lanewise.formats.tflite.tensors import Declaration
+from lanewise.formats.tflite.values import Values
+
+Function = TypeVar("Function", bound=Callable[..., str | Sequence[str]])
+Results: TypeAlias = Literal["computed", "moved", "stored"]
+"""What a translator gives: real values to be rounded, elements of its inputs in other places, or stored forms."""
+Inline: TypeAlias = Callable[[int, Emitter, Sequence[str]], list[str]]
+"""Emits the subgraph with this index: from its inputs to its outputs, all in their stored form."""
+
+_TABLE_OF_DEFAULTS = bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4
+"""A FlatBuffer whose one table has no field, and the position of that table."""
+
+
+@dataclass(frozen=True)
+class Translator:
+    function: Callable[[Node], str | Sequence[str]]
+    results: Results
+
+
+TRANSLATORS: dict[str, Translator] = {}
+
+
+def translates(name: str, results: Results = "computed") -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        TRANSLATORS[name] = Translator(function, results)
+        return function
+
+    return register
+
+
+class Node:
+    """`node[0]` is the first input, in its real form. `node.emit` adds operations."""
+
+    def __init__(self, table: tflite.Operator, values: Values, inline: Inline) -> None:
+        self.table, self.values, self.emit, self.inline = table, values, values.emit, inline
+        self.input_indices = values.file.integers(table.InputsAsNumpy)
+        self.output_indices = values.file.integers(table.OutputsAsNumpy)
+        self._read = values.real
+
+    def translate(self, translator: Translator) -> None:
+        """A move is exact if its tensors share a quantisation. If one of them has none, it moves stored bytes."""
+        results, exact = translator.results, False
+        if results == "moved":
+            dtype = self.output().dtype
+            tensors = [
+                self.values.declared(index) for index in self.input_indices + self.output_indices if index >= 0
+            ]
+            kinds = {tensor.quantization for tensor in tensors if tensor.dtype == dtype}
+            exact = len(kinds) == 1
+            results = "stored" if None in kinds and not exact else results
+        if results == "stored":
+            self._read = self.values.stored
+        names = translator.function(self)
+        names = [names] if isinstance(names, str) else names
+        if len(names) != len(self.output_indices):
+            raise ModelError(f"it has {len(self.output_indices)} outputs, not {len(names)}")
+        for index, name in zip(self.output_indices, names, strict=True):
+            if results == "stored":
+                self.values.define_stored(index, name)
+            else:
+                self.values.define_real(index, name, exact=exact)
+
+    def __getitem__(self, position: int) -> str:
+        return self._read(self._index(position))
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self[position] for position in range(len(self.input_indices))]
+
+    def has(self, position: int) -> bool:
+        return position < len(self.input_indices) and self.input_indices[position] != -1
+
+    def optional(self, position: int) -> str | None:
+        return self[position] if self.has(position) else None
+
+    def declared(self, position: int) -> Declaration:
+        return self.values.declared(self._index(position))
+
+    def output(self) -> Declaration:
+        return self.values.declared(self.output_indices[0])
+
+    def integer(self, position: int) -> int:
+        """An input that ONNX's vocabulary takes as an attribute."""
+        weight = self.declared(position).weight
+        if not weight:
+            raise UnsupportedError(f"input {position} must be a constant")
+        return int(weight.array().item())
+
+    def options(self, kind: Any) -> Any:
+        """The table of options of this generated class, which has its defaults if the operator has none."""
+        options, union = kind(), None
+        if self.table.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, kind.__name__, None):
+            union = self.table.BuiltinOptions()
+        elif self.table.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, kind.__name__, None):
+            union = self.table.BuiltinOptions2()
+        options.Init(*((union.Bytes, union.Pos) if union else _TABLE_OF_DEFAULTS))
+        return options
+
+    def custom_options(self) -> bytes:
+        return self.values.file.array(self.table.CustomOptionsAsNumpy).tobytes()
+
+    def like(self, value: Argument, tensor: str) -> str:
+        """`value` in the type of `tensor`."""
+        return self.emit("CastLike", value, tensor)
+
+    def activated(self, x: str, activation: int) -> str:
+        match activation:
+            case tflite.ActivationFunctionType.NONE:
+                return x
+            case tflite.ActivationFunctionType.RELU:
+                return self.emit("Relu", x)
+            case tflite.ActivationFunctionType.RELU_N1_TO_1:
+                return self.emit("Clip", x, min=-1, max=1)
+            case tflite.ActivationFunctionType.RELU6:
+                return self.emit("Clip", x, min=0, max=6)
+            case tflite.ActivationFunctionType.TANH:
+                return self.emit("Tanh", x)
+        raise UnsupportedError(f"the fused activation {activation} is not supported")
+
+    def _index(self, position: int) -> int:
+        if not self.has(position):
+            raise ModelError(f"input {position} is missing")
+        return self.input_indices[position]

@@ -1,0 +1,105 @@
+"""A .tflite file, as a `Model`."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import lanewise.formats.tflite.translators  # noqa: F401
+from lanewise.errors import InputError, ModelError, UnsupportedError
+from lanewise.formats.emitter import OPSET, Emitter
+from lanewise.formats.flatbuffer import damage_refused
+from lanewise.formats.model import Model, TensorInfo
+from lanewise.formats.snapshot import Snapshot
+from lanewise.formats.tflite.file import File
+from lanewise.formats.tflite.node import TRANSLATORS, Node
+from lanewise.formats.tflite.values import Values
+
+_DEEPEST = 32
+"""How deep subgraphs may call each other."""
+
+Ports = list[tuple[str, int]]
+"""The names and tensor indices of inputs or of outputs."""
+
+
+def read_tflite(snapshot: Snapshot, signature: str | None) -> Model:
+    with damage_refused():
+        file, emit = File(snapshot), Emitter()
+        if signature is None:
+            values = Values(file, 0, emit)
+            inputs, outputs = (_by_tensor_name(values, each) for each in _ends(values))
+        else:
+            values, inputs, outputs = _signature(file, signature, emit)
+        if not outputs:
+            raise ModelError("it has no output")
+        # An output may have the name of an input, so the inputs are read under other names.
+        for name, index in inputs:
+            values.define_stored(index, emit("Identity", name))
+        _translate(values, depth=0)
+        for name, index in outputs:
+            emit.rename(values.stored(index), name)
+        declared = (tuple(_tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
+        return Model(next(declared), next(declared), emit.weights, tuple(emit.operations), OPSET)
+
+
+def _ends(values: Values) -> tuple[list[int], list[int]]:
+    return values.file.integers(values.table.InputsAsNumpy), values.file.integers(values.table.OutputsAsNumpy)
+
+
+def _by_tensor_name(values: Values, indices: list[int]) -> Ports:
+    return _distinct([(values.declared(index).name, index) for index in indices])
+
+
+def _distinct(ports: Ports) -> Ports:
+    """The format lets names be empty or repeat. Such a name gets its position as a suffix."""
+    named: dict[str, int] = {}
+    for position, (name, index) in enumerate(ports):
+        while not name or name in named:
+            name += f"_{position}"
+        named[name] = index
+    return list(named.items())
+
+
+def _signature(file: File, key: str, emit: Emitter) -> tuple[Values, Ports, Ports]:
+    signatures = {file.text(each.SignatureKey()): each for each in file.entries(file.root, "SignatureDefs")}
+    if not isinstance(key, str) or key not in signatures:
+        raise InputError(f"unknown signature {key!r}; the model has {', '.join(map(repr, signatures)) or 'none'}")
+    inputs, outputs = (
+        _distinct([(file.text(each.Name()), each.TensorIndex()) for each in file.entries(signatures[key], field)])
+        for field in ("Inputs", "Outputs")
+    )
+    return Values(file, signatures[key].SubgraphIndex(), emit), inputs, outputs
+
+
+def _tensor_info(values: Values, name: str, index: int) -> TensorInfo:
+    tensor = values.declared(index)
+    quantization = tensor.quantization
+    if not quantization or len(quantization.scales) > 1:
+        return TensorInfo(name, tensor.dtype, tensor.shape)
+    return TensorInfo(name, tensor.dtype, tensor.shape, quantization.scales[0], quantization.zero_points[0])
+
+
+def _translate(values: Values, depth: int) -> None:
+    file = values.file
+    operators = file.entries(values.table, "Operators")
+    names = [file.operator_name(operator.OpcodeIndex()) for operator in operators]
+    if missing := sorted(set(names) - TRANSLATORS.keys()):
+        raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
+    for name, operator in zip(names, operators, strict=True):
+        node = Node(operator, values, partial(_inline, file, depth + 1))
+        values.emit.node = label = node.output().name if node.output_indices else ""
+        try:
+            node.translate(TRANSLATORS[name])
+        except (ModelError, UnsupportedError) as error:
+            raise type(error)(f"{name} node {label!r}: {error}") from error
+
+
+def _inline(file: File, depth: int, subgraph: int, emit: Emitter, arguments: Sequence[str]) -> list[str]:
+    if depth > _DEEPEST:
+        raise ModelError("its subgraphs call each other without end")
+    values = Values(file, subgraph, emit)
+    inputs, outputs = _ends(values)
+    if len(inputs) != len(arguments):
+        raise ModelError(f"subgraph {subgraph} takes {len(inputs)} inputs, not {len(arguments)}")
+    for index, argument in zip(inputs, arguments, strict=True):
+        values.define_stored(index, argument)
+    _translate(values, depth)
+    return [values.stored(index) for index in outputs]

@@ -1,0 +1,83 @@
+"""Operators that read or write at positions held in a tensor."""
+
+from functools import partial
+
+import tflite
+
+from lanewise.formats.tflite.node import Node, translates
+from lanewise.formats.tflite.translators.elementwise import direct
+
+translates("GATHER_ND", "moved")(partial(direct, "GatherND"))
+translates("DYNAMIC_UPDATE_SLICE", "moved")(partial(direct, "lanewise.UpdateSlice"))
+translates("MATRIX_SET_DIAG", "moved")(partial(direct, "lanewise.SetDiagonal"))
+
+
+@translates("GATHER", "moved")
+def gather(node: Node) -> str:
+    options = node.options(tflite.GatherOptions)
+    if options.BatchDims():
+        return node.emit("lanewise.BatchGather", *node.inputs, axis=options.Axis(), batch_dims=options.BatchDims())
+    return node.emit("Gather", *node.inputs, axis=options.Axis())
+
+
+@translates("EMBEDDING_LOOKUP")
+def embedding_lookup(node: Node) -> str:
+    return node.emit("Gather", node[1], node[0])
+
+
+@translates("ONE_HOT")
+def one_hot(node: Node) -> str:
+    """Unlike ONNX's, it lets no index count from the end."""
+    emit, axis = node.emit, node.options(tflite.OneHotOptions).Axis()
+    indices, depth = node[0], node[1]
+    values = emit("Concat", emit("Reshape", node[3], [1]), emit("Reshape", node[2], [1]), axis=0)
+    inside = emit("Where", emit("Less", indices, node.like(0, indices)), node.like(depth, indices), indices)
+    return emit("OneHot", inside, depth, values, axis=axis)
+
+
+@translates("SCATTER_ND")
+def scatter(node: Node) -> str:
+    zeros = node.emit("Expand", node.like(0, node[1]), node[2])
+    return node.emit("ScatterND", zeros, node[0], node[1], reduction="add")
+
+
+@translates("SPARSE_TO_DENSE")
+def sparse_to_dense(node: Node) -> str:
+    emit = node.emit
+    indices = emit("Reshape", node[0], emit("Concat", [-1], emit("Shape", node[1]), axis=0))
+    updates = emit("Expand", node[2], emit("Shape", indices, end=1))
+    return emit("ScatterND", emit("Expand", node[3], node[1]), indices, updates)
+
+
+@translates("UNSORTED_SEGMENT_SUM")
+def segment_sum(node: Node) -> str:
+    """A negative segment drops its row, here into one more segment that is then cut off."""
+    emit, segments = node.emit, node[1]
+    count = emit("Reshape", node.like(node[2], emit.tensor(0)), [1])
+    shape = emit("lanewise.SliceBySize", emit("Shape", node[0]), emit("Size", emit("Shape", segments)), [-1])
+    zeros = emit("Expand", node.like(0, node[0]), emit("Concat", emit("Add", count, 1), shape, axis=0))
+    rows = emit("Unsqueeze", emit("Clip", segments, min=-1), [-1])
+    return emit("Slice", emit("ScatterND", zeros, rows, node[0], reduction="add"), [0], count)
+
+
+@translates("MATRIX_DIAG", "moved")
+def diagonal_matrix(node: Node) -> str:
+    shape = node.emit("Shape", node[0])
+    square = node.emit("Concat", shape, node.emit("Slice", shape, [-1], [2**31]), axis=0)
+    return node.emit("lanewise.SetDiagonal", node.emit("Expand", node.like(0, node[0]), square), node[0])
+
+
+@translates("REVERSE_SEQUENCE", "moved")
+def reverse_sequences(node: Node) -> str:
+    options = node.options(tflite.ReverseSequenceOptions)
+    return node.emit("ReverseSequence", *node.inputs, batch_axis=options.BatchDim(), time_axis=options.SeqDim())
+
+
+@translates("WHERE")
+def true_positions(node: Node) -> str:
+    return node.emit("Transpose", node.emit("NonZero", node[0]), perm=(1, 0))
+
+
+@translates("TOPK_V2")
+def top_k(node: Node) -> list[str]:
+    return node.emit.several(2, "TopK", node[0], node.emit("Reshape", node[1], [1]))

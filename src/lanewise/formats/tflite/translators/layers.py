@@ -1,0 +1,143 @@
+"""Convolution, pooling, resizing and products.
+
+ONNX's windows want channels second, so each such operator stands between two transposes. A pass cancels them.
+"""
+
+from functools import partial
+from typing import Any
+
+import tflite
+
+from lanewise.errors import ModelError, UnsupportedError
+from lanewise.formats.tflite.node import Node, translates
+
+_PADDINGS = {tflite.Padding.SAME: "SAME_UPPER", tflite.Padding.VALID: "VALID"}
+_CONVOLUTIONS = {
+    "CONV_2D": (tflite.Conv2DOptions, "HW", (0, 3, 1, 2)),
+    "DEPTHWISE_CONV_2D": (tflite.DepthwiseConv2DOptions, "HW", (3, 0, 1, 2)),
+    "CONV_3D": (tflite.Conv3DOptions, "DHW", (4, 3, 0, 1, 2)),
+}
+"""The class of the options, the names of the spatial axes, and ONNX's order of the axes of the filter."""
+
+
+def channels_first(node: Node, x: str, rank: int = 4) -> str:
+    return node.emit("Transpose", x, perm=(0, rank - 1, *range(1, rank - 1)))
+
+
+def channels_last(node: Node, x: str, rank: int = 4) -> str:
+    return node.emit("Transpose", x, perm=(0, *range(2, rank), 1))
+
+
+def _steps(options: Any, field: str, axes: str = "HW") -> tuple[int, ...]:
+    return tuple(getattr(options, field.format(axis))() for axis in axes)
+
+
+def _padding(options: Any) -> str:
+    if options.Padding() not in _PADDINGS:
+        raise ModelError(f"unknown padding {options.Padding()}")
+    return _PADDINGS[options.Padding()]
+
+
+def _convolve(kind: type, axes: str, filter_order: tuple[int, ...], node: Node) -> str:
+    options, rank = node.options(kind), len(filter_order)
+    result = node.emit(
+        "lanewise.GroupedConv",
+        channels_first(node, node[0], rank),
+        node.emit("Transpose", node[1], perm=filter_order),
+        node.optional(2),
+        auto_pad=_padding(options),
+        strides=_steps(options, "Stride{}", axes),
+        dilations=_steps(options, "Dilation{}Factor", axes),
+    )
+    return channels_last(node, node.activated(result, options.FusedActivationFunction()), rank)
+
+
+for _name, _description in _CONVOLUTIONS.items():
+    translates(_name)(partial(_convolve, *_description))
+
+
+def _convolve_transposed(node: Node, options: Any, filter_order: tuple[int, ...], **steps: tuple[int, ...]) -> str:
+    rank = len(filter_order)
+    x, weights = channels_first(node, node[2], rank), node.emit("Transpose", node[1], perm=filter_order)
+    result = node.emit("lanewise.ConvTransposeTo", x, weights, node[0], node.optional(3), **steps)
+    return channels_last(node, node.activated(result, options.FusedActivationFunction()), rank)
+
+
+@translates("TRANSPOSE_CONV")
+def transpose_conv(node: Node) -> str:
+    options = node.options(tflite.TransposeConvOptions)
+    return _convolve_transposed(node, options, (3, 0, 1, 2), strides=_steps(options, "Stride{}"))
+
+
+@translates("CONV_3D_TRANSPOSE")
+def transpose_conv_3d(node: Node) -> str:
+    options = node.options(tflite.Conv3DOptions)
+    strides, dilations = _steps(options, "Stride{}", "DHW"), _steps(options, "Dilation{}Factor", "DHW")
+    return _convolve_transposed(node, options, (4, 3, 0, 1, 2), strides=strides, dilations=dilations)
+
+
+def _pool(op: str, node: Node, x: str) -> str:
+    options = node.options(tflite.Pool2DOptions)
+    size, strides = (options.FilterHeight(), options.FilterWidth()), _steps(options, "Stride{}")
+    pooled = node.emit(op, channels_first(node, x), kernel_shape=size, strides=strides, auto_pad=_padding(options))
+    return channels_last(node, pooled)
+
+
+def _activated_pool(node: Node, pooled: str) -> str:
+    return node.activated(pooled, node.options(tflite.Pool2DOptions).FusedActivationFunction())
+
+
+@translates("MAX_POOL_2D")
+def max_pool(node: Node) -> str:
+    return _activated_pool(node, _pool("MaxPool", node, node[0]))
+
+
+@translates("AVERAGE_POOL_2D")
+def average_pool(node: Node) -> str:
+    return _activated_pool(node, _pool("AveragePool", node, node[0]))
+
+
+@translates("L2_POOL_2D")
+def l2_pool(node: Node) -> str:
+    return _activated_pool(node, node.emit("Sqrt", _pool("AveragePool", node, node.emit("Mul", node[0], node[0]))))
+
+
+@translates("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_norm(node: Node) -> str:
+    options = node.options(tflite.LocalResponseNormalizationOptions)
+    size, x = 2 * options.Radius() + 1, channels_first(node, node[0])
+    result = node.emit("LRN", x, size=size, alpha=options.Alpha() * size, beta=options.Beta(), bias=options.Bias())
+    return channels_last(node, result)
+
+
+@translates("RESIZE_BILINEAR")
+def resize_bilinear(node: Node) -> str:
+    options = node.options(tflite.ResizeBilinearOptions)
+    rule = (
+        "half_pixel" if options.HalfPixelCenters() else "align_corners" if options.AlignCorners() else "asymmetric"
+    )
+    return node.emit(
+        "Resize", node[0], None, None, node[1], axes=(1, 2), mode="linear", coordinate_transformation_mode=rule
+    )
+
+
+@translates("RESIZE_NEAREST_NEIGHBOR", "moved")
+def resize_nearest(node: Node) -> str:
+    options = node.options(tflite.ResizeNearestNeighborOptions)
+    rule = {"align_corners": options.AlignCorners(), "half_pixel": options.HalfPixelCenters()}
+    return node.emit("lanewise.ResizeNearest", node[0], node[1], **rule)
+
+
+@translates("FULLY_CONNECTED")
+def fully_connected(node: Node) -> str:
+    options = node.options(tflite.FullyConnectedOptions)
+    if options.WeightsFormat():
+        raise UnsupportedError("shuffled weights are not supported")
+    result = node.emit("lanewise.Dense", node[0], node[1], node.optional(2), keep_axes=options.KeepNumDims())
+    return node.activated(result, options.FusedActivationFunction())
+
+
+@translates("BATCH_MATMUL")
+def batch_matmul(node: Node) -> str:
+    options = node.options(tflite.BatchMatMulOptions)
+    return node.emit("lanewise.MatMul", node[0], node[1], transpose_a=options.AdjX(), transpose_b=options.AdjY())

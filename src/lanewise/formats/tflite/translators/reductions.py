@@ -1,0 +1,51 @@
+"""Operators that work along axes."""
+
+from functools import partial
+
+import tflite
+
+from lanewise.formats.tflite.node import Node, translates
+
+_REDUCTIONS = {
+    "MEAN": "ReduceMean", "SUM": "ReduceSum", "REDUCE_PROD": "ReduceProd", "REDUCE_MAX": "ReduceMax",
+    "REDUCE_MIN": "ReduceMin", "REDUCE_ANY": "ReduceMax", "REDUCE_ALL": "ReduceMin",
+}  # fmt: skip
+_SMALLEST_NORM = 1e-6
+
+
+def _reduce(op: str, node: Node) -> str:
+    keep = node.options(tflite.ReducerOptions).KeepDims()
+    return node.emit(op, node[0], node[1], keepdims=keep, noop_with_empty_axes=1)
+
+
+def _position_of(op: str, node: Node) -> str:
+    return node.emit(op, node[0], axis=node.integer(1), keepdims=0)
+
+
+for _name, _op in _REDUCTIONS.items():
+    translates(_name)(partial(_reduce, _op))
+translates("ARG_MAX")(partial(_position_of, "ArgMax"))
+translates("ARG_MIN")(partial(_position_of, "ArgMin"))
+
+
+@translates("CUMSUM")
+def cumulative_sum(node: Node) -> str:
+    options = node.options(tflite.CumsumOptions)
+    return node.emit("CumSum", node[0], node[1], exclusive=options.Exclusive(), reverse=options.Reverse())
+
+
+@translates("SOFTMAX")
+def softmax(node: Node) -> str:
+    beta = node.options(tflite.SoftmaxOptions).Beta()
+    return node.emit("Softmax", node[0] if beta == 1 else node.emit("Mul", node[0], beta))
+
+
+@translates("LOG_SOFTMAX")
+def log_softmax(node: Node) -> str:
+    return node.emit("LogSoftmax", node[0])
+
+
+@translates("L2_NORMALIZATION")
+def l2_normalize(node: Node) -> str:
+    norm = node.emit("Clip", node.emit("ReduceL2", node[0], [-1]), min=_SMALLEST_NORM)
+    return node.emit("Div", node[0], norm)

@@ -1,0 +1,83 @@
+"""The tensors of a subgraph in translation, each in two forms.
+
+The *stored* form has the type that the file declares. The *real* form is what operators compute with: float32 for
+a quantised or a float16 tensor, and otherwise the same. Each form is emitted when it is first needed.
+"""
+
+import numpy as np
+import tflite
+
+from lanewise.errors import ModelError
+from lanewise.formats.emitter import Emitter
+from lanewise.formats.tflite.file import File
+from lanewise.formats.tflite.tensors import Declaration, declaration
+from lanewise.graph.arrays import FLOAT32, DType
+
+
+class Values:
+    def __init__(self, file: File, subgraph: int, emit: Emitter) -> None:
+        self.file, self.emit = file, emit
+        self.table: tflite.SubGraph = file.entry(file.root, "Subgraphs", subgraph)
+        self._subgraph = subgraph
+        self._declarations: dict[int, Declaration] = {}
+        self._stored: dict[int, str] = {}
+        self._real: dict[int, str] = {}
+
+    def declared(self, index: int) -> Declaration:
+        if index not in self._declarations:
+            tensor = self.file.entry(self.table, "Tensors", index)
+            self._declarations[index] = declaration(self.file, tensor, f"weight {self._subgraph}.{index}")
+        return self._declarations[index]
+
+    def stored(self, index: int) -> str:
+        if index not in self._stored:
+            tensor = self.declared(index)
+            if index in self._real:
+                self._stored[index] = self._encoded(self._real[index], tensor)
+            elif tensor.weight:
+                self._stored[index] = self.emit.tensor(tensor.weight)
+            else:
+                raise ModelError(f"tensor {tensor.name!r} is read before anything defines it")
+        return self._stored[index]
+
+    def real(self, index: int) -> str:
+        if index not in self._real:
+            self._real[index] = self._decoded(self.stored(index), self.declared(index))
+        return self._real[index]
+
+    def define_stored(self, index: int, name: str) -> None:
+        self._stored[index] = name
+        self._real.pop(index, None)
+
+    def define_real(self, index: int, name: str, *, exact: bool) -> None:
+        """Unless the stored form can hold the value `exact`ly, its readers see it rounded to that form."""
+        if exact:
+            self._real[index] = name
+            self._stored.pop(index, None)
+        else:
+            self.define_stored(index, self._encoded(name, self.declared(index)))
+
+    def rounded(self, index: int, name: str) -> str:
+        """A real value, as tensor `index` would hold it."""
+        tensor = self.declared(index)
+        return self._decoded(self._encoded(name, tensor), tensor)
+
+    def _encoded(self, name: str, tensor: Declaration) -> str:
+        return (
+            self._convert("QuantizeLinear", name, tensor) if tensor.quantization else self._cast(name, tensor.dtype)
+        )
+
+    def _decoded(self, name: str, tensor: Declaration) -> str:
+        if tensor.quantization:
+            return self._convert("DequantizeLinear", name, tensor)
+        return self._cast(name, FLOAT32) if tensor.dtype == np.float16 else name
+
+    def _convert(self, op: str, name: str, tensor: Declaration) -> str:
+        assert tensor.quantization
+        scales, zero_points = tensor.quantization.scales, tensor.quantization.zero_points
+        shape = (-1,) if len(scales) > 1 else ()
+        parameters = np.array(scales, FLOAT32).reshape(shape), np.array(zero_points, tensor.dtype).reshape(shape)
+        return self.emit(op, name, *parameters, axis=tensor.quantization.axis)
+
+    def _cast(self, name: str, dtype: DType) -> str:
+        return self.emit("CastLike", name, np.zeros((), dtype))

@@ -1,0 +1,136 @@
+"""TensorFlow's ways to slice, pad, pick and divide, where ONNX has none or one with other rules."""
+
+from functools import reduce
+
+from lanewise.errors import ModelError, ShapeError
+from lanewise.graph.arrays import BOOL
+from lanewise.graph.sizes import Dim, product
+from lanewise.graph.tensor import Tensor, concat
+from lanewise.operators.constants import positions
+from lanewise.operators.indexing import gather, gather_nd
+from lanewise.operators.registry import dims, ints, operator
+from lanewise.operators.shapes import slice_axes, split_axis, transpose
+
+
+@operator("lanewise.IndexByMasks")
+def index_by_masks(
+    x: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Tensor,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_mask: int,
+) -> Tensor:
+    """NumPy's x[a:b:c, ..., None, d]. Bit i of a mask says what entry i is, or that its bound is left out."""
+    steps, axis = ints(strides), 0
+    for entry, (start, stop, step) in enumerate(zip(_bounds(begin), _bounds(end), steps, strict=True)):
+        bit = 1 << entry
+        if ellipsis_mask & bit:
+            axis = x.rank - sum(not new_axis_mask & 1 << later for later in range(entry + 1, len(steps)))
+        elif new_axis_mask & bit:
+            x, axis = x.unsqueeze(axis), axis + 1
+        elif shrink_mask & bit:
+            x = gather(x, start.like(0) if begin_mask & bit else start, axis=axis)
+        else:
+            length = x.shape[x.axis(axis)]
+            first, last = (0, length) if step > 0 else (length, -length - 1)
+            starts, stops = [first] if begin_mask & bit else start, [last] if end_mask & bit else stop
+            x, axis = slice_axes(x, starts, stops, [axis], [step]), axis + 1
+    return x
+
+
+def _bounds(vector: Tensor) -> list[Tensor]:
+    """Each element on its own, so that one which is computed sets no shape unless it has to."""
+    return [vector.reshape(vector.size).slice(0, index, 1).reshape() for index in range(int(vector.size))]
+
+
+@operator("lanewise.SliceBySize")
+def slice_by_size(x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
+    """A size of -1 takes the rest of its axis."""
+    for axis, (length, start, size) in enumerate(zip(x.shape, dims(begin), dims(sizes), strict=True)):
+        x = x.slice(axis, start, length - start if size == -1 else size)
+    return x
+
+
+@operator("lanewise.SplitWithRest")
+def split_with_rest(x: Tensor, sizes: Tensor, along: Tensor, *, output_count: int) -> list[Tensor]:
+    """One size may be -1, and takes what the others leave."""
+    [axis], given = ints(along), dims(sizes)
+    rest = x.shape[x.axis(axis)] - sum(size for size in given if size != -1)
+    return split_axis(x, [rest if size == -1 else size for size in given], axis=axis, output_count=output_count)
+
+
+@operator("lanewise.Reverse")
+def reverse(x: Tensor, axes: Tensor) -> Tensor:
+    return reduce(Tensor.flip, map(x.axis, ints(axes)), x)
+
+
+@operator("lanewise.PadSymmetric")
+def pad_symmetric(x: Tensor, pairs: Tensor) -> Tensor:
+    """Mirrors each axis, its edge included."""
+    amounts = dims(pairs)
+    for axis, before, after in zip(range(x.rank), amounts[::2], amounts[1::2], strict=True):
+        mirrored = x.flip(axis)
+        x = concat([mirrored.slice(axis, x.shape[axis] - before, before), x, mirrored.slice(axis, 0, after)], axis)
+    return x
+
+
+@operator("lanewise.BatchGather")
+def batch_gather(x: Tensor, indices: Tensor, *, axis: int, batch_dims: int) -> Tensor:
+    """`Gather`, with indices of its own for each position of the first `batch_dims` axes."""
+    axis, batch = x.axis(axis), batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    if not 0 <= batch <= axis:
+        raise ModelError(f"{batch_dims} batch axes do not end before axis {axis}")
+    picks = indices.shape[batch:]
+    rows = gather_nd(
+        x.move_axis(axis, batch), indices.reshape(*indices.shape[:batch], product(picks), 1), batch_dims=batch
+    )
+    return rows.move_axis(batch, axis).reshape(*x.shape[:axis], *picks, *x.shape[axis + 1 :])
+
+
+@operator("lanewise.UpdateSlice")
+def update_slice(x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    """`x` with `update` written over it from `starts`, which are moved as far as it takes for it to fit."""
+    inside = x.builder.numbers(True, BOOL)
+    for axis, start, length, size in zip(range(x.rank), _bounds(starts), x.shape, update.shape, strict=True):
+        if size > length:
+            raise ShapeError(f"an update of {list(update.shape)} does not fit in {list(x.shape)}")
+        if size != length:
+            wanted = _positions_like(start, length) - start.clip(0, length - size)
+            nearest = wanted.clip(0, size - 1)
+            update = gather(update, nearest, axis=axis)
+            inside = inside.call("and", wanted.call("equal", nearest).unsqueeze(*range(1, x.rank - axis)))
+    return inside.where(update, x)
+
+
+def _positions_like(other: Tensor, count: Dim) -> Tensor:
+    return positions(other.builder, count).cast(other.dtype)
+
+
+@operator("lanewise.SetDiagonal")
+def set_diagonal(x: Tensor, diagonal: Tensor) -> Tensor:
+    rows, columns = (positions(x.builder, size) for size in x.shape[-2:])
+    by_row = diagonal.unsqueeze(-1 if x.shape[-2] <= x.shape[-1] else -2)
+    return rows.unsqueeze(1).call("equal", columns).where(by_row, x)
+
+
+@operator("lanewise.SelectRows")
+def select_rows(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+    """`Where`, but a condition of one axis runs along the first axis of the others."""
+    if condition.rank == 1:
+        condition = condition.unsqueeze(*range(1, then.rank))
+    return condition.where(then, otherwise)
+
+
+@operator("lanewise.FloorDivide")
+def floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    return (a / b).call("floor") if a.dtype.kind == "f" else (a - a.call("mod", b)) / b
+
+
+@operator("lanewise.TransposeBy")
+def transpose_by(x: Tensor, order: Tensor) -> Tensor:
+    return transpose(x, perm=order)
