@@ -16,7 +16,7 @@ from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.view import View
 from lanewise.graph.arrays import FLOAT32, INT64
 from lanewise.graph.primitives import Window
-from lanewise.graph.sizes import Dim, ceil_div, is_fixed, larger, smaller, typical
+from lanewise.graph.sizes import Dim, ceil_div, is_fixed, larger, round_up, smaller, typical
 
 _TAPS_PER_ITEM = 2**16
 _MOST_UNROLLED_TAPS = 32
@@ -112,14 +112,12 @@ def _stretches(k: Kernel, job: Sliding) -> Iterator[_Stretch]:
     if window.size > _MOST_UNROLLED_TAPS:
         yield from (_Stretch(start, 1, None) for start in k.loop(k.size(width)))
     elif is_fixed((window, length)) and first + width - stop <= _MOST_EDGE_TILES * pixels:
-        starts = range(0, int(width), pixels)
-        inner = [start for start in starts if first <= start <= stop - pixels]
-        for start in starts:
+        inner = range(int(round_up(first, pixels)), int(stop) - pixels + 1, pixels)
+        after = inner.start + len(inner) * pixels
+        for start in (*range(0, min(inner.start, int(width)), pixels), *range(after, int(width), pixels)):
             left = start * window.stride - int(window.before)
-            if start not in inner:
-                yield _Stretch(start, min(pixels, int(width) - start), range(-left, int(length) - left))
-            elif start == inner[0]:
-                yield from (_Stretch(at, pixels, whole) for at in k.loop(Span(start, inner[-1] + 1, 0), pixels))
+            yield _Stretch(start, min(pixels, int(width) - start), range(-left, int(length) - left))
+        yield from (_Stretch(at, pixels, whole) for at in k.loop(Span(inner.start, after, 0), pixels))
     else:
         # The last stretch overlaps the one before it. With no room for one, every pixel goes singly.
         begin = k.size(first)
