@@ -1,6 +1,17 @@
 """Families of small random models. The reference is checked on them, and every backend against the reference."""
 
-from cases import elementwise, lines, moves, products, quantized, windows
+from cases import elementwise, lines, moves, products, quantized, recurrent, selection, windows
 from cases.drawing import CASES, Draw
 
-__all__ = ["CASES", "Draw", "elementwise", "lines", "moves", "products", "quantized", "windows"]
+__all__ = [
+    "CASES",
+    "Draw",
+    "elementwise",
+    "lines",
+    "moves",
+    "products",
+    "quantized",
+    "recurrent",
+    "selection",
+    "windows",
+]

@@ -12,6 +12,7 @@ from lanewise.errors import ShapeError, UnsupportedError
 from lanewise.graph import shape_arithmetic
 from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant, digest
+from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
 from lanewise.graph.primitives import Primitive, Table
 from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_fixed, resolve, same
@@ -98,6 +99,14 @@ class Builder:
         if known.constant:
             return known.constant.array()
         return self._evaluate(resolve(self._producers[known].primitive, _pin))
+
+    def expressions(
+        self, function: Callable[[list[Tensor]], Sequence[Tensor]], dtypes: Sequence[DType]
+    ) -> tuple[Expression, ...]:
+        """Each result of an elementwise `function`, as an expression over operands of these types."""
+        inner = Builder(self._evaluate)
+        operands = [inner.input((), np.zeros((), dtype)) for dtype in dtypes]
+        return tuple(inner.finish([result]).as_expression() for result in function(operands))
 
     def finish(self, outputs: Sequence[Tensor]) -> Graph:
         self._examples.clear()

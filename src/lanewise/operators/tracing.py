@@ -70,7 +70,8 @@ def _apply(
 ) -> Any:
     operator = find(operation.op, opset)
     assert operator, "`check` refuses a model with an unknown operator"
-    if unknown := sorted(operation.attributes.keys() - operator.parameters):
+    unknown = sorted(operation.attributes.keys() - operator.parameters)
+    if unknown and "attributes" not in operator.parameters:
         raise UnsupportedError(f"unsupported attributes: {', '.join(map(repr, unknown))}")
     arguments = list(inputs)
     while arguments and arguments[-1] is None:

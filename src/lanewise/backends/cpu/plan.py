@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,9 +16,15 @@ from lanewise.backends.cpu.view import Buffer, Computed, External, Fixed, Tempor
 from lanewise.errors import LanewiseError, UnsupportedError
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
-from lanewise.graph.primitives import Gather, RoiPool
 from lanewise.graph.sizes import Binding, resolve
 from lanewise.runtime.arena import Block
+
+
+@runtime_checkable
+class _ChecksData(Protocol):
+    """A primitive whose kernel calls `require`."""
+
+    def refusal(self, value: int, limit: int, /) -> LanewiseError: ...
 
 
 class CpuProgram:
@@ -100,6 +107,6 @@ class CpuPlan:
     @staticmethod
     def _refusal(execution: Execution, value: int, limit: int) -> LanewiseError:
         primitive = execution.node.primitive
-        assert isinstance(primitive, Gather | RoiPool)
+        assert isinstance(primitive, _ChecksData)
         refusal = primitive.refusal(value, limit)
         return type(refusal)(f"{execution.node.origin}: {refusal}")

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from lanewise.backends.reference.elementwise import evaluate_expression
+from lanewise.backends.reference.recurrence import recur
+from lanewise.backends.reference.roi_align import roi_align
 from lanewise.backends.reference.roi_pool import roi_pool
+from lanewise.backends.reference.selection import non_zero, rank, suppress, top_k
 from lanewise.backends.reference.windows import convolve, taps
 from lanewise.errors import ShapeError
 from lanewise.graph import primitives as p
@@ -28,6 +31,10 @@ def _compute(primitive: p.Primitive, *arrays: Array) -> Any:
 
 
 _compute.register(roi_pool)
+_compute.register(roi_align)
+_compute.register(recur)
+for _function in top_k, non_zero, rank, suppress:
+    _compute.register(_function)
 
 
 @_compute.register

@@ -17,6 +17,9 @@ from lanewise.graph.primitives.arithmetic import (
 from lanewise.graph.primitives.base import Primitive, broadcast, with_axis
 from lanewise.graph.primitives.indexing import Convention, Gather, Resample, RoiPool, Scatter
 from lanewise.graph.primitives.moves import Concat, Expand, Reshape, Slice, Table, Transpose
+from lanewise.graph.primitives.recurrence import Phase, Recur
+from lanewise.graph.primitives.roi_align import RoiAlign
+from lanewise.graph.primitives.selection import NonZero, Rank, Suppress, TopK
 from lanewise.graph.primitives.windows import Conv, Pool, Window
 
 __all__ = [
@@ -27,19 +30,26 @@ __all__ = [
     "Expand",
     "Gather",
     "MatMul",
+    "NonZero",
     "Normalize",
+    "Phase",
     "Pool",
     "Primitive",
+    "Rank",
+    "Recur",
     "Reduce",
     "Reduction",
     "Resample",
     "Reshape",
+    "RoiAlign",
     "RoiPool",
     "RunningSum",
     "Scatter",
     "Slice",
     "Softmax",
+    "Suppress",
     "Table",
+    "TopK",
     "Transpose",
     "Window",
     "broadcast",

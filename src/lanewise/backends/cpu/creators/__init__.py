@@ -1,5 +1,27 @@
 """For each primitive: which kernel runs it, in what layout, over what packed weights."""
 
-from lanewise.backends.cpu.creators import convolution, elementwise, indexing, matmul, moves, pooling, reductions
+from lanewise.backends.cpu.creators import (
+    convolution,
+    elementwise,
+    indexing,
+    matmul,
+    moves,
+    pooling,
+    recurrence,
+    reductions,
+    roi_align,
+    selection,
+)
 
-__all__ = ["convolution", "elementwise", "indexing", "matmul", "moves", "pooling", "reductions"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "indexing",
+    "matmul",
+    "moves",
+    "pooling",
+    "recurrence",
+    "reductions",
+    "roi_align",
+    "selection",
+]
