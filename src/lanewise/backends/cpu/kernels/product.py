@@ -177,7 +177,7 @@ class _Blocks:
     rows: Dim
     columns: Dim
     columns_first: bool
-    """Whether threads divide the columns, and so the weights, between them, rather than the rows."""
+    """Threads divide the larger of the weights and the activations between them: the columns, or the rows."""
 
     @staticmethod
     def of(job: Product, threads: int) -> _Blocks:
@@ -186,7 +186,7 @@ class _Blocks:
         work = rows * depth * columns
         wanted = smaller(ceil_div(work, _LEAST_ITEM_WORK), ceil_div(_ITEMS_PER_THREAD * threads, batches))
         row_parts, column_parts = ceil_div(rows, _ROWS_PER_ITEM), ceil_div(columns, _COLUMNS_PER_ITEM)
-        columns_first = typical(columns) > typical(rows)
+        columns_first = typical(depth * columns) > typical(rows * (depth + columns))
         if threads > 1 and columns_first:
             column_parts = larger(column_parts, ceil_div(wanted, row_parts))
         elif threads > 1:
