@@ -15,7 +15,7 @@ from lanewise.graph.constant import Constant, digest
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
 from lanewise.graph.primitives import Primitive, Table
-from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_fixed, resolve, same
+from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_empty, is_fixed, resolve
 from lanewise.graph.tensor import Tensor
 
 Evaluate: TypeAlias = Callable[..., Array]
@@ -35,7 +35,10 @@ class NotYetKnownError(Exception):
 
 
 class Builder:
-    """In its graphs a symbolic dimension is at least 1, and an empty tensor is a constant."""
+    """In its graphs a symbolic dimension is at least 1, and no node gives an empty tensor.
+
+    One that a node reads is a constant. Until then its other sizes stay open, and it is just a shape and a type.
+    """
 
     def __init__(self, evaluate: Evaluate) -> None:
         self.scope = Scope()
@@ -51,7 +54,8 @@ class Builder:
         self._read: dict[Tensor, Tensor] = {}
 
     def input(self, shape: Shape, example: Array) -> Tensor:
-        tensor = Tensor(self, _checked(shape), example.dtype) if example.size else self._empty(shape, example.dtype)
+        shape = _checked(shape)
+        tensor = Tensor(self, shape, example.dtype) if example.size else self._empty(shape, example.dtype)
         self._inputs[tensor] = len(self._inputs)
         self._examples.append(example)
         return tensor
@@ -77,8 +81,9 @@ class Builder:
     def apply(self, primitive: Primitive, *inputs: Tensor) -> Tensor:
         shape, dtype = primitive.infer(*inputs)
         shape = _checked(shape)
-        if any(same(size, 0) for size in shape):
+        if is_empty(shape):
             return self._empty(shape, dtype)
+        inputs = tuple(map(self._settled, inputs))
         if is_fixed(shape) and is_fixed(primitive):
             folded = self._fold(primitive, inputs, tuple(map(int, shape)), dtype)
             if folded is not None:
@@ -119,6 +124,7 @@ class Builder:
         arithmetic on a few integers, since anything else is likely to change at every run.
         """
         known: dict[Tensor, Tensor] = {}
+        tensor = self._settled(tensor)
         for source in self._sources(tensor):
             node = self._producers.get(source)
             if _is_known(source):
@@ -176,7 +182,14 @@ class Builder:
         return self.constant(self._evaluate(resolve(node.primitive, _pin), *map(self.value, inputs)))
 
     def _empty(self, shape: Shape, dtype: DType) -> Tensor:
-        return self.constant(np.empty(tuple(map(int, shape)), dtype))
+        tensor = Tensor(self, shape, dtype)
+        return self._settled(tensor) if is_fixed(shape) else tensor
+
+    def _settled(self, tensor: Tensor) -> Tensor:
+        """`tensor`, as a constant if it is empty."""
+        if tensor.constant or not is_empty(tensor.shape):
+            return tensor
+        return self.constant(np.empty(tuple(map(int, tensor.shape)), tensor.dtype))
 
     def _fold(
         self, primitive: Primitive, inputs: Sequence[Tensor], shape: tuple[int, ...], dtype: DType

@@ -56,7 +56,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A tensor is an input, a constant, or the output of one node. An output may be any of these."""
+    """A tensor is an input, a constant, or the output of one node. An output may be any of these, or empty."""
 
     inputs: tuple[Tensor, ...]
     nodes: tuple[Node, ...]

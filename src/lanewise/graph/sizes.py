@@ -234,6 +234,10 @@ def same_shape(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(map(same, a, b))
 
 
+def is_empty(shape: Shape) -> bool:
+    return any(isinstance(size, int) and size == 0 for size in shape)
+
+
 def typical(dim: Dim) -> int:
     """A likely value, for cost rules. It ignores the present shapes, so no result depends on earlier runs."""
     if not isinstance(dim, Size):

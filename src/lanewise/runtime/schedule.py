@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
-from lanewise.graph.sizes import Binding
+from lanewise.graph.sizes import Binding, is_empty
 from lanewise.runtime.backend import Backend, Plan
 from lanewise.runtime.placement import place
 
 
 class Schedule:
-    """A run's arrays are numbered: the inputs, the constant outputs, then each program's results.
+    """A run's arrays are numbered: the inputs, the constant and the empty outputs, then each program's results.
 
     If the outputs are `owned`, none shares memory with an input, a constant or another output.
     """
@@ -25,7 +27,8 @@ class Schedule:
             tensor: tensor.constant for tensor in graph.outputs if tensor.constant and tensor not in graph.inputs
         }
         self.constants = [constant.array().copy() for constant in constants.values()]
-        given = [*graph.inputs, *constants]
+        self.empties = [each for each in graph.outputs if is_empty(each.shape) and not each.constant]
+        given = [*graph.inputs, *constants, *self.empties]
         made = (tensor for _, part in parts for tensor in part.outputs)
         positions = {tensor: position for position, tensor in enumerate([*given, *made])}
         self.arguments = [[positions[tensor] for tensor in part.inputs] for _, part in parts]
@@ -37,16 +40,18 @@ class Schedule:
 
     def resize(self, sizes: Binding) -> ScheduledPlans:
         plans = (program.resize(sizes) for program in self.programs)
-        return ScheduledPlans(self, list(zip(plans, self.arguments, strict=True)))
+        empties = [np.empty(sizes.shape(tensor.shape), tensor.dtype) for tensor in self.empties]
+        return ScheduledPlans(self, self.constants + empties, list(zip(plans, self.arguments, strict=True)))
 
 
 @dataclass(frozen=True)
 class ScheduledPlans:
     schedule: Schedule
+    given: list[Array]
     plans: list[tuple[Plan, list[int]]]
 
     def execute(self, inputs: Sequence[Array]) -> list[Array]:
-        values = [*inputs, *self.schedule.constants]
+        values = [*inputs, *self.given]
         for plan, arguments in self.plans:
             values += plan.execute([values[position] for position in arguments])
         return [values[position].copy() if copy else values[position] for position, copy in self.schedule.outputs]
