@@ -95,8 +95,8 @@ def slice_axes(
         length = x.shape[axis]
         start, end = (bound + length if bound < 0 else bound for bound in (start, end))
         if step > 0:
-            start = min(length, max(0, start))
-            distance = min(length, end) - start
+            start = min(max(start, 0), length)
+            distance = min(end, length) - start
         else:
             start = min(length - 1, max(0, start))
             distance = start - max(-1, end)
