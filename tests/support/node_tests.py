@@ -1,0 +1,65 @@
+"""ONNX's own node tests, run through `lanewise.onnx_backend`."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+from lanewise import LanewiseError, onnx_backend
+
+_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    operators: frozenset[str]
+    verdict: str
+    """passed, refused or wrong. A crash is wrong."""
+    detail: str = ""
+    fell_back: bool = False
+
+
+@cache
+def eligible():
+    """The deterministic tests of the default domain whose inputs and outputs are tensors of NumPy's numbers."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = load_model_tests(kind="node")
+    return sorted(filter(_is_eligible, tests), key=lambda test: test.name)
+
+
+def run(test, backend="cpu"):
+    operators = frozenset(node.op_type for node in test.model.graph.node)
+    try:
+        prepared = onnx_backend.prepare(test.model, backend=backend, threads=1)
+        for inputs, outputs in test.data_sets:
+            results = prepared.run(_arrays(inputs))
+            Runner.assert_similar_outputs(_arrays(outputs), results, test.rtol, test.atol)
+    except LanewiseError as refusal:
+        return Outcome(test.name, operators, "refused", str(refusal))
+    except Exception as fault:
+        return Outcome(test.name, operators, "wrong", f"{type(fault).__name__}: {' '.join(str(fault).split())}")
+    fell_back = any(step.backend != backend for step in prepared.session.placement)
+    return Outcome(test.name, operators, "passed", fell_back=fell_back)
+
+
+def _arrays(values):
+    return [numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in values]
+
+
+def _is_eligible(test):
+    graph = test.model.graph
+    if any(node.domain not in ("", "ai.onnx") or node.op_type in _RANDOM for node in graph.node):
+        return False
+    if test.name.startswith("test_training_dropout") and "zero_ratio" not in test.name:
+        return False
+    return all(_is_numeric(value.type.tensor_type.elem_type) for value in (*graph.input, *graph.output))
+
+
+def _is_numeric(code):
+    dtype = helper.tensor_dtype_to_np_dtype(code) if code else np.dtype(object)
+    return dtype.kind in "biuf" and dtype.type.__module__ == "numpy"
