@@ -14,7 +14,7 @@ from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant, digest
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
-from lanewise.graph.primitives import Primitive, Table
+from lanewise.graph.primitives import Noise, Primitive, Table
 from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_empty, is_fixed, resolve
 from lanewise.graph.tensor import Tensor
 
@@ -84,13 +84,16 @@ class Builder:
         if is_empty(shape):
             return self._empty(shape, dtype)
         inputs = tuple(map(self._settled, inputs))
-        if is_fixed(shape) and is_fixed(primitive):
+        if is_fixed(shape) and is_fixed(primitive) and not isinstance(primitive, Noise):
             folded = self._fold(primitive, inputs, tuple(map(int, shape)), dtype)
             if folded is not None:
                 return folded
         output = Tensor(self, shape, dtype)
         self._producers[output] = Node(self.origin, primitive, inputs, output)
         return output
+
+    def producer(self, tensor: Tensor) -> Node | None:
+        return self._producers.get(tensor)
 
     def dims(self, tensor: Tensor) -> list[Dim]:
         """The elements of a tensor that sets a shape, symbolic where they can be. May raise `NotYetKnownError`."""

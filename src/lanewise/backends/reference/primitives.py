@@ -43,6 +43,12 @@ def _table(table: p.Table) -> Array:
 
 
 @_compute.register
+def _noise(noise: p.Noise) -> Array:
+    draw = noise.generator.standard_normal if noise.normal else noise.generator.random
+    return draw(tuple(map(int, noise.shape)), np.float32)
+
+
+@_compute.register
 def _reshape(_: p.Reshape, x: Array) -> Array:
     return x
 

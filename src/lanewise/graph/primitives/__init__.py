@@ -17,6 +17,7 @@ from lanewise.graph.primitives.arithmetic import (
 from lanewise.graph.primitives.base import Primitive, broadcast, with_axis
 from lanewise.graph.primitives.indexing import Convention, Gather, Resample, RoiPool, Scatter
 from lanewise.graph.primitives.moves import Concat, Expand, Reshape, Slice, Table, Transpose
+from lanewise.graph.primitives.noise import Noise
 from lanewise.graph.primitives.recurrence import Phase, Recur
 from lanewise.graph.primitives.roi_align import RoiAlign
 from lanewise.graph.primitives.selection import NonZero, Rank, Suppress, TopK
@@ -30,6 +31,7 @@ __all__ = [
     "Expand",
     "Gather",
     "MatMul",
+    "Noise",
     "NonZero",
     "Normalize",
     "Phase",

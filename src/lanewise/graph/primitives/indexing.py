@@ -39,6 +39,8 @@ class Scatter(Primitive):
             raise ShapeError(f"updates of {list(updates.shape)} do not fit the indices and {list(x.shape)}")
         return x.shape, one_type(x, updates)
 
+    refusal = staticmethod(Gather.refusal)
+
 
 @dataclass(frozen=True)
 class Resample(Primitive):

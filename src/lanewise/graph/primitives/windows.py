@@ -43,6 +43,8 @@ class Conv(Primitive):
 
     windows: tuple[Window, ...]
     groups: int
+    exact: bool = False
+    """Whether whole numbers must give whole sums, which rules out Winograd's fractions."""
 
     def infer(self, x: Typed, weights: Typed) -> Result:
         positions = _positions(x, self.windows)

@@ -31,7 +31,7 @@ def create_conv(lowering: Lowering, node: Node, conv: Conv) -> None:
         if conv.groups > 1 and weights.shape[1] == 1:
             return _depthwise(lowering, node, conv)
         plain = all((each.size, each.stride, each.dilation) == (3, 1, 1) for each in conv.windows)
-        if plain and conv.groups == 1 and (choice := _choose_winograd(lowering, node)):
+        if plain and conv.groups == 1 and not conv.exact and (choice := _choose_winograd(lowering, node)):
             return _winograd(lowering, node, conv, choice)
     return _direct(lowering, node, conv)
 
