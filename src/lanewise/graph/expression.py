@@ -13,16 +13,19 @@ T = TypeVar("T")
 
 Function: TypeAlias = Literal[
     "add", "sub", "mul", "div", "mod", "fmod", "pow", "max", "min", "neg", "abs",
-    "sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round",
-    "equal", "less", "less_equal", "and", "or", "xor", "where", "cast",
+    "sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "atan", "floor", "ceil", "round",
+    "equal", "less", "less_equal", "and", "or", "xor", "shift_left", "shift_right", "where", "cast", "bitcast",
 ]  # fmt: skip
 """`div` truncates integers, `mod` takes the divisor's sign and `fmod` the dividend's; all three give 0 for an
-integer divisor of 0. `round` goes to even. `max` and `min` pass NaN on."""
+integer divisor of 0. `round` goes to even. `max` and `min` pass NaN on. A shift by a negative amount, or by
+the width or more, shifts every bit out."""
 
 _COMPARISONS = {"equal", "less", "less_equal"}
-_OF_FLOATS = {"sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round"}
+_OF_FLOATS = {"sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "atan", "floor", "ceil", "round"}
 _KINDS = dict.fromkeys(_OF_FLOATS, "f") | dict.fromkeys(("and", "or", "xor"), "biu")
-_KINDS |= dict.fromkeys(("equal", "where", "max", "min"), "biuf")
+_KINDS |= dict.fromkeys(("equal", "where", "max", "min"), "biuf") | dict.fromkeys(
+    ("shift_left", "shift_right"), "iu"
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Expression:
 
 
 def result_type(function: Function, dtypes: Sequence[DType]) -> DType:
-    """The type rule of every function but `cast`."""
+    """The type rule of every function but `cast` and `bitcast`."""
     if function == "where":
         condition, *dtypes = dtypes
         if condition != BOOL:

@@ -87,6 +87,12 @@ class Tensor:
     def log(self) -> Tensor:
         return self.call("log")
 
+    def log1p(self) -> Tensor:
+        """log(1 + x), corrected for what the addition rounds away."""
+        rounded = self + 1
+        logarithm = rounded.log()
+        return (abs(self) < 1).where(logarithm - (rounded - 1 - self) / rounded, logarithm)
+
     def sqrt(self) -> Tensor:
         return self.call("sqrt")
 
@@ -104,6 +110,10 @@ class Tensor:
 
     def reshape(self, *shape: Dim) -> Tensor:
         return self if same_shape(shape, self.shape) else self.apply(primitives.Reshape(shape))
+
+    def merge(self, axis: int) -> Tensor:
+        """The axes from `axis` on, as one."""
+        return self.reshape(*self.shape[:axis], product(self.shape[axis:]))
 
     def transpose(self, *order: int) -> Tensor:
         return self if order == tuple(range(self.rank)) else self.apply(primitives.Transpose(order))

@@ -7,9 +7,18 @@ from lanewise.passes.fold_pads import fold_pads
 from lanewise.passes.fuse_elementwise import fuse_elementwise
 from lanewise.passes.recover_normalize import recover_normalize
 from lanewise.passes.sink_transposes import sink_transposes
+from lanewise.passes.widen_halves import widen_halves
 
 
 def optimize(graph: Graph) -> Graph:
-    for rewrite in (recover_normalize, sink_transposes, fold_pads, fold_affine, extend_concats, fuse_elementwise):
+    for rewrite in (
+        widen_halves,
+        recover_normalize,
+        sink_transposes,
+        fold_pads,
+        fold_affine,
+        extend_concats,
+        fuse_elementwise,
+    ):
         graph = rewrite(graph)
     return graph

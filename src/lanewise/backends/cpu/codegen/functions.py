@@ -7,8 +7,9 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+from lanewise.backends.cpu.codegen import halves
 from lanewise.backends.cpu.codegen.values import Value
-from lanewise.graph.arrays import FLOAT32, INT32, INT64, DType
+from lanewise.graph.arrays import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType
 from lanewise.graph.expression import Call
 
 _LN2_HIGH = 0.693359375
@@ -20,19 +21,30 @@ _ROUNDER = 1.5 * 2**23
 _ERF_ABOVE = (1.12837914, 0.191548343, 0.0528751946, 0.00380808086, 0.000284686517, 2.02592991e-06)
 _ERF_BELOW = (1.0, 0.503087975, 0.114558818, 0.0150549259, 0.00117070743, 3.78319673e-05)
 
+# 1 / 2 pi in pieces of 29 bits, each of whose products with a float32 is exact in float64.
+_TURNS_PER_RADIAN = [
+    math.ldexp(0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C4 >> low & 2**29 - 1, low - 174)
+    for low in range(145, -1, -29)
+]
+
 
 def apply(call: Call, arguments: list[Value]) -> Value:
     if call.function == "cast":
-        return arguments[0].cast(call.dtype)
+        return _cast(arguments[0], call.dtype)
+    if call.function == "bitcast":
+        return arguments[0].bits_as(call.dtype)
     return _FUNCTIONS[call.function](*arguments)
 
 
 def supports(call: Call, operand: DType) -> bool:
+    if call.function in ("cast", "bitcast"):
+        # Passing through float32 would round twice.
+        return (operand, call.dtype) != (FLOAT64, FLOAT16)
     if call.function in _FLOAT32_ONLY:
         return operand == FLOAT32
     if call.function in ("mod", "fmod"):
         return operand.kind != "f"
-    return call.function in _FUNCTIONS or call.function == "cast"
+    return call.function in _FUNCTIONS and operand != FLOAT16
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -85,6 +97,32 @@ def erf(x: Value) -> Value:
     return (abs(x) > 3.9).select(x.like(1).intrinsic("copysign", x), ratio)
 
 
+def sin(x: Value, ahead: float = 0.0) -> Value:
+    """The sine `ahead` turns on from x. Whole turns are dropped exactly, however large x is."""
+    wide = x.cast(FLOAT64)
+    turns = wide.like(ahead)
+    for piece in _TURNS_PER_RADIAN:
+        turns += _fraction(wide * piece)
+    turns = _fraction(turns)
+    within_quarter = (abs(turns) > 0.25).select(turns.like(0.5).intrinsic("copysign", turns) - turns, turns)
+    angle = (within_quarter * math.tau).cast(FLOAT32)
+    return angle * polynomial(angle * angle, [(-1) ** term / math.factorial(2 * term + 1) for term in range(7)])
+
+
+def _fraction(x: Value) -> Value:
+    return x - x.intrinsic("rint")
+
+
+def atan(x: Value) -> Value:
+    """The series, about whichever of 0, 45 and 90 degrees is nearest."""
+    size = abs(x)
+    steep, flat = size > math.tan(3 * math.pi / 8), size < math.tan(math.pi / 8)
+    rest = steep.select(-1 / size, flat.select(size, (size - 1) / (size + 1)))
+    nearest = steep.select(x.like(math.pi / 2), flat.select(x.like(0), math.pi / 4))
+    series = polynomial(rest * rest, [(-1) ** term / (2 * term + 1) for term in range(9)])
+    return rest.multiply_add(series, nearest).intrinsic("copysign", x)
+
+
 def power(x: Value, y: Value) -> Value:
     size = (y.equals(0) | abs(x).equals(1)).select(x.like(1), exp(y * log(abs(x))))
     whole = y.intrinsic("floor").equals(y)
@@ -109,6 +147,18 @@ def _with_nan_of(source: Value, value: Value) -> Value:
     return (value.bits_as(bits) | source.is_nan().sign_mask(bits)).bits_as(value.dtype)
 
 
+def _cast(x: Value, dtype: DType) -> Value:
+    x = halves.widen(x) if x.dtype == FLOAT16 else x
+    return halves.narrow(x.cast(FLOAT32)) if dtype == FLOAT16 else x.cast(dtype)
+
+
+def _shift(opcode: str, x: Value, amount: Value) -> Value:
+    last = 8 * x.dtype.itemsize - 1
+    inside = (amount >= 0) & (amount <= last)
+    shifted = x.instruction(opcode, inside.select(amount, last))
+    return shifted if opcode == "ashr" else inside.select(shifted, 0)
+
+
 def _divide(a: Value, b: Value) -> Value:
     if a.dtype.kind == "f":
         return a / b
@@ -129,6 +179,7 @@ def _modulo(a: Value, b: Value) -> Value:
 
 _FLOAT32_ONLY: dict[str, Callable[..., Value]] = {
     "exp": exp, "log": log, "sigmoid": sigmoid, "tanh": tanh, "erf": erf, "pow": power,
+    "sin": sin, "cos": lambda x: sin(x, ahead=0.25), "atan": atan,
 }  # fmt: skip
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": _divide,
@@ -137,5 +188,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ceil": lambda x: x.intrinsic("ceil"), "round": lambda x: x.intrinsic("rint"),
     "equal": Value.equals, "less": operator.lt, "less_equal": operator.le,
     "and": operator.and_, "or": operator.or_, "xor": operator.xor, "where": Value.select,
+    "shift_left": lambda x, amount: _shift("shl", x, amount),
+    "shift_right": lambda x, amount: _shift("ashr" if x.dtype.kind == "i" else "lshr", x, amount),
     **_FLOAT32_ONLY,
 }  # fmt: skip

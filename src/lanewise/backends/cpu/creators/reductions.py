@@ -1,19 +1,17 @@
 """Reductions, softmax and normalisation. Each keeps the layout of its input."""
 
-import numpy as np
-
 from lanewise.backends.cpu.creators.support import unless_float32
 from lanewise.backends.cpu.kernels import lines
+from lanewise.backends.cpu.kernels.running_sum import running_sum
 from lanewise.backends.cpu.lowering import Lowering, creators
 from lanewise.graph.graph import Node
-from lanewise.graph.primitives import Normalize, Reduce, Softmax
+from lanewise.graph.primitives import Normalize, Reduce, RunningSum, Softmax
 
 
 def _decline_reduce(node: Node) -> str | None:
     assert isinstance(node.primitive, Reduce)
     dtype, kind = node.inputs[0].dtype, node.primitive.kind
-    declined = dtype == np.float16 or (dtype.kind != "f" and kind == "mean")
-    return f"no kernel for the {kind} of {dtype}" if declined else None
+    return f"no kernel for the mean of {dtype}" if dtype.kind != "f" and kind == "mean" else None
 
 
 @creators.register(Reduce, _decline_reduce)
@@ -21,6 +19,12 @@ def create_reduce(lowering: Lowering, node: Node, reduction: Reduce) -> None:
     x = lowering.view(node.inputs[0])
     order = sorted(x.order, key=lambda axis: axis not in reduction.axes and x.moves(axis))
     lowering.launch(lines.reduce, x, reduction.axes, lowering.sink(node, order), reduction.kind)
+
+
+@creators.register(RunningSum)
+def create_running_sum(lowering: Lowering, node: Node, running: RunningSum) -> None:
+    x = lowering.view(node.inputs[0])
+    lowering.launch(running_sum, x, running.axis, lowering.allocate(node.output, x.order))
 
 
 @creators.register(Softmax, unless_float32)

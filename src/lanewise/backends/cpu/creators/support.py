@@ -15,6 +15,6 @@ def unless_float32(node: Node) -> str | None:
 def unless_supported(expression: Expression) -> str | None:
     for call in expression.calls:
         dtype = expression.steps[call.arguments[-1]].dtype
-        if np.float16 in (dtype, call.dtype) or not functions.supports(call, dtype):
+        if not functions.supports(call, dtype):
             return f"no kernel for {call.function} from {dtype} to {call.dtype}"
     return None

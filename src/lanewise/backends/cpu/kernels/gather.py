@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from lanewise.backends.cpu.codegen.kernel import Groups, Kernel
-from lanewise.backends.cpu.codegen.values import Index
+from lanewise.backends.cpu.codegen.values import Index, Value
 from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
 from lanewise.backends.cpu.view import View, merged_axes
 from lanewise.graph.arrays import INT64
+
+_UNROLLED_TAPS = 4
 
 
 def gather(k: Kernel, x: View, axis: int, indices: View, output: View) -> None:
@@ -15,11 +17,16 @@ def gather(k: Kernel, x: View, axis: int, indices: View, output: View) -> None:
     source, picks, destination = (k.access(view, groups) for view in (fixed, chosen, output))
     length, stride = k.size(x.shape[axis]), k.size(x.strides[axis])
     for at, strips in _lines(k, output, groups):
-        index = picks.at(*at).scalar().cast(INT64)
-        k.require((index >= -length) & (index < length), index, length)
-        offset = (index < 0).select(index + length, index) * stride
+        offset = checked_position(k, picks.at(*at).scalar(), length) * stride
         for start, count in strips:
             destination.store((*at, start), (source.at(*at, start) + offset).load(count, source.stride(-1)), count)
+
+
+def checked_position(k: Kernel, index: Value, length: Index) -> Value:
+    """`index` counted from the front. One that is out of range has the run refused."""
+    index = index.cast(INT64)
+    k.require((index >= -length) & (index < length), index, length)
+    return (index < 0).select(index + length, index)
 
 
 def resample(k: Kernel, x: View, axis: int, positions: View, weights: View, output: View) -> None:
@@ -31,13 +38,13 @@ def resample(k: Kernel, x: View, axis: int, positions: View, weights: View, outp
     groups = _groups(views)
     destination, source, picks, factors = (k.access(view, groups) for view in views)
     for at, strips in _lines(k, output, groups):
-        offsets = [(picks.at(*at) + tap).scalar() * k.size(x.strides[axis]) for tap in range(taps)]
-        shares = [(factors.at(*at) + tap).broadcast() for tap in range(taps)]
         for start, count in strips:
-            total = shares[0].like(0)
-            for offset, share in zip(offsets, shares, strict=True):
-                total = (source.at(*at, start) + offset).load(count, source.stride(-1)).multiply_add(share, total)
-            destination.store((*at, start), total, count)
+            total = k.variable(k.constant(0, x.dtype, k.lanes))
+            for tap in range(taps) if taps <= _UNROLLED_TAPS else k.loop(taps):
+                met = source.at(*at, start) + (picks.at(*at) + tap).scalar() * k.size(x.strides[axis])
+                share = (factors.at(*at) + tap).broadcast()
+                total.set(met.load(count, source.stride(-1)).multiply_add(share, total.value))
+            destination.store((*at, start), total.value, count)
 
 
 def _aligned(x: View, axis: int, indices: View, output: View) -> tuple[View, View]:

@@ -11,7 +11,7 @@ from lanewise.backends.cpu.codegen.values import Index, Value
 from lanewise.backends.cpu.view import View
 from lanewise.graph.expression import Expression
 
-_LONG_FUNCTIONS = {"exp", "log", "sigmoid", "tanh", "erf", "pow"}
+_LONG_FUNCTIONS = {"exp", "log", "sigmoid", "tanh", "erf", "pow", "sin", "cos", "atan"}
 
 
 @dataclass(frozen=True)

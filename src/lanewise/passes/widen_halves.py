@@ -1,0 +1,67 @@
+"""Has a float16 model compute in float32.
+
+Before: no node is fused. After: float16 is left only in inputs, outputs, tables that are gathered from, and
+casts. A value is rounded to float16 where the model casts it or gives it out, and nowhere else.
+"""
+
+from dataclasses import replace
+
+from lanewise.graph.arrays import FLOAT16, FLOAT32, DType
+from lanewise.graph.expression import Expression
+from lanewise.graph.graph import Graph, Node, Origin
+from lanewise.graph.primitives import Elementwise, Gather, Primitive, Table
+from lanewise.graph.tensor import Tensor
+
+
+def widen_halves(graph: Graph) -> Graph:
+    nodes: list[Node] = []
+    twins: dict[Tensor, Tensor] = {}
+
+    def twin_of(half: Tensor) -> Tensor:
+        twins[half] = Tensor(half.builder, half.shape, FLOAT32)
+        return twins[half]
+
+    def widened(tensor: Tensor, origin: Origin) -> Tensor:
+        if tensor.dtype == FLOAT16 and tensor not in twins:
+            if tensor.constant:
+                return tensor.cast(FLOAT32)
+            nodes.append(_cast(origin, tensor, twin_of(tensor)))
+        return twins.get(tensor, tensor)
+
+    for node in graph.nodes:
+        if _stays(node):
+            nodes.append(node)
+            continue
+        inputs = tuple(widened(tensor, node.origin) for tensor in node.inputs)
+        if node.output.dtype != FLOAT16:
+            nodes.append(replace(node, primitive=_in_float32(node.primitive), inputs=inputs))
+        elif node.function == "cast":
+            nodes.append(node)
+        else:
+            nodes.append(Node(node.origin, _in_float32(node.primitive), inputs, twin_of(node.output)))
+            nodes.append(_cast(node.origin, twins[node.output], node.output))
+    return graph.with_nodes(nodes)
+
+
+def _stays(node: Node) -> bool:
+    if isinstance(node.primitive, Gather) and node.inputs[0].constant:
+        return True
+    return node.function == "bitcast" or all(tensor.dtype != FLOAT16 for tensor in (*node.inputs, node.output))
+
+
+def _in_float32(primitive: Primitive) -> Primitive:
+    match primitive:
+        case Elementwise(expression):
+            steps = tuple(replace(step, dtype=_wide(step.dtype)) for step in expression.steps)
+            return Elementwise(Expression(steps))
+        case Table(dtype=dtype):
+            return replace(primitive, dtype=_wide(dtype))
+    return primitive
+
+
+def _wide(dtype: DType) -> DType:
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def _cast(origin: Origin, source: Tensor, result: Tensor) -> Node:
+    return Node(origin, Elementwise(Expression.call("cast", [source.dtype], result.dtype)), (source,), result)
