@@ -71,7 +71,8 @@ def pooling(draw, net):
     attributes["ceil_mode"] = draw.integer(0, 1)
     if draw.flag():
         return net.MaxPool(net.Sub(x, 5.0), **attributes)
-    return net.AveragePool(x, count_include_pad=draw.integer(0, 1), **attributes)
+    undefined_with_padding = attributes["ceil_mode"] and max(attributes["dilations"]) > 1
+    return net.AveragePool(x, count_include_pad=0 if undefined_with_padding else draw.integer(0, 1), **attributes)
 
 
 @case

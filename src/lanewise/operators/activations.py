@@ -2,10 +2,10 @@
 
 import math
 
-from lanewise.errors import ModelError, UnsupportedError
-from lanewise.graph.arrays import BOOL
+from lanewise.errors import UnsupportedError
+from lanewise.graph.arrays import BOOL, FLOAT64
 from lanewise.graph.tensor import Tensor
-from lanewise.operators.registry import number, operator
+from lanewise.operators.registry import choice, number, operator, widened
 
 
 @operator("Relu")
@@ -40,35 +40,45 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 
 @operator("Selu")
+@widened
 def selu(x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Tensor:
     return elu(x, alpha=alpha) * gamma
 
 
 @operator("Celu")
+@widened
 def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x.clip(0) + (((x / alpha).exp() - 1) * alpha).clip(None, 0)
 
 
 @operator("HardSigmoid")
+@widened
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return (x * alpha + beta).clip(0, 1)
 
 
 @operator("HardSwish")
+@widened
 def hard_swish(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x, alpha=1 / 6)
 
 
 @operator("Swish")
+@widened
 def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x * (x * alpha).call("sigmoid")
 
 
 @operator("Softplus")
+@widened
 def softplus(x: Tensor) -> Tensor:
-    small = (-abs(x)).exp()
-    # Near 0, 1 + small would round its digits away; the series keeps them.
-    return x.clip(0) + (small < 1e-3).where(small * (1 - small * (0.5 - small * (1 / 3))), (small + 1).log())
+    return x.clip(0) + (-abs(x)).exp().log1p()
+
+
+@operator("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    real = x if x.dtype.kind == "f" else x.cast(FLOAT64)
+    return (real < -lambd).where(real + bias, (real > lambd).where(real - bias, 0)).cast(x.dtype)
 
 
 @operator("Softsign")
@@ -77,17 +87,30 @@ def softsign(x: Tensor) -> Tensor:
 
 
 @operator("Mish")
+@widened
 def mish(x: Tensor) -> Tensor:
     return x * softplus(x).call("tanh")
 
 
 @operator("Gelu")
+@widened
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    choice("approximation", approximate, "none", "tanh")
     if approximate == "tanh":
         return x * (x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi)).call("sigmoid")
-    if approximate != "none":
-        raise ModelError(f"unknown approximation {approximate!r}")
     return x * ((x * math.sqrt(0.5)).call("erf") * 0.5 + 0.5)
+
+
+@operator("GeGLU")
+@widened
+def gated_gelu(gate: Tensor, value: Tensor, *, approximate: str = "none") -> Tensor:
+    return gelu(gate, approximate=approximate) * value
+
+
+@operator("SwiGLU")
+@widened
+def gated_swish(gate: Tensor, value: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return swish(gate, alpha=alpha) * value
 
 
 @operator("Dropout")

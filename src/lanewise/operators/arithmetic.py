@@ -6,13 +6,13 @@ from functools import partial, reduce
 from lanewise.formats.model import element_type
 from lanewise.graph.expression import Function
 from lanewise.graph.tensor import Tensor, elementwise
-from lanewise.operators.registry import number, operator
+from lanewise.operators.registry import number, operator, widened
 
 _DIRECT: dict[str, tuple[Function, int]] = {
     "Add": ("add", 2), "Sub": ("sub", 2), "Mul": ("mul", 2), "Div": ("div", 2), "Neg": ("neg", 1),
-    "Abs": ("abs", 1), "Sqrt": ("sqrt", 1), "Exp": ("exp", 1), "Log": ("log", 1), "Erf": ("erf", 1),
+    "Abs": ("abs", 1), "Sqrt": ("sqrt", 1), "Exp": ("exp", 1), "Erf": ("erf", 1),
     "Tanh": ("tanh", 1), "Sigmoid": ("sigmoid", 1), "Sin": ("sin", 1), "Cos": ("cos", 1),
-    "Floor": ("floor", 1), "Ceil": ("ceil", 1), "Round": ("round", 1),
+    "Atan": ("atan", 1), "Floor": ("floor", 1), "Ceil": ("ceil", 1), "Round": ("round", 1),
     "Equal": ("equal", 2), "Less": ("less", 2), "LessOrEqual": ("less_equal", 2), "Where": ("where", 3),
     "And": ("and", 2), "Or": ("or", 2), "Xor": ("xor", 2),
     "BitwiseAnd": ("and", 2), "BitwiseOr": ("or", 2), "BitwiseXor": ("xor", 2),
@@ -70,6 +70,13 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 @operator("Reciprocal")
 def reciprocal(x: Tensor) -> Tensor:
     return 1 / x
+
+
+@operator("Expm1")
+@widened
+def expm1(x: Tensor) -> Tensor:
+    half = (x * 0.5).call("tanh")
+    return (abs(x) < 1).where(half * 2 / (1 - half), x.exp() - 1)
 
 
 @operator("Sign")

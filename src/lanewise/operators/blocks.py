@@ -1,9 +1,9 @@
 """Operators that trade space for depth or for batch."""
 
-from lanewise.errors import ModelError, ShapeError
+from lanewise.errors import ShapeError
 from lanewise.graph.sizes import Dim, ceil_div, product
 from lanewise.graph.tensor import Tensor, concat
-from lanewise.operators.registry import Integers, dims, ints, operator
+from lanewise.operators.registry import Integers, choice, dims, ints, operator
 from lanewise.operators.shapes import pad
 
 
@@ -29,8 +29,7 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 
 
 def _channels_first(mode: str) -> bool:
-    if mode not in ("DCR", "CRD"):
-        raise ModelError(f"unknown mode {mode!r}")
+    choice("mode", mode, "DCR", "CRD")
     return mode == "CRD"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lanewise.errors import ModelError
+from lanewise.formats.model import element_type
 from lanewise.graph.arrays import FLOAT32, INT64
 from lanewise.graph.builder import Builder
 from lanewise.graph.constant import Constant
@@ -60,6 +61,12 @@ def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int 
         [first], [last] = dims(start), dims(limit)
         count = ceil_div(last - first, int(step)) if step > 0 else ceil_div(first - last, int(-step))
     return positions(start.builder, max(count, 0)).cast(start.dtype) * delta.reshape() + start.reshape()
+
+
+@operator("EyeLike")
+def eye_like(x: Tensor, *, dtype: int = 0, k: int = 0) -> Tensor:
+    rows, columns = (positions(x.builder, size) for size in x.shape)
+    return (columns - rows.unsqueeze(1)).call("equal", k).cast(element_type(dtype) if dtype else x.dtype)
 
 
 def positions(builder: Builder, count: Dim) -> Tensor:

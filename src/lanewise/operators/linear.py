@@ -1,9 +1,13 @@
 """Matrix products."""
 
-from lanewise.errors import ShapeError
+from lanewise.errors import ShapeError, UnsupportedError
 from lanewise.graph.primitives import MatMul
 from lanewise.graph.tensor import Tensor
-from lanewise.operators.registry import operator
+from lanewise.operators.constants import positions
+from lanewise.operators.indexing import gather, gather_elements
+from lanewise.operators.registry import operator, widened
+
+_LARGEST_DETERMINANT = 256
 
 
 @operator("MatMul")
@@ -25,9 +29,9 @@ def gemm(
     transA: int = 0,  # noqa: N803
     transB: int = 0,  # noqa: N803
 ) -> Tensor:
-    if a.rank != 2 or b.rank != 2:
-        raise ShapeError(f"expected two matrices, got {list(a.shape)} and {list(b.shape)}")
-    result = matmul(a.transpose(1, 0) if transA else a, b.transpose(1, 0) if transB else b)
+    if b.rank != 2:
+        raise ShapeError(f"expected a matrix as the second input, got {list(b.shape)}")
+    result = biased_matmul(a, b, transpose_a=transA, transpose_b=transB)
     if alpha != 1:
         result *= alpha
     if c is None or beta == 0:
@@ -48,3 +52,45 @@ def biased_matmul(
     if bias.shape != (columns,):
         raise ShapeError(f"expected a bias of shape [{columns}], one value a column, got {list(bias.shape)}")
     return result + (bias if b.rank > 1 else bias.reshape())
+
+
+@operator("GroupedMatMul")
+def grouped_matmul(
+    x: Tensor,
+    weights: Tensor,
+    groups: Tensor,
+    bias: Tensor | None = None,
+    *,
+    transB: int = 0,  # noqa: N803
+) -> Tensor:
+    """Every group's product is taken, and the selected ones kept: gathering a matrix a token would move more."""
+    products = biased_matmul(x, weights, transpose_b=transB)
+    if bias:
+        products += bias.unsqueeze(1)
+    tokens = x.shape[0]
+    rows = gather(positions(x.builder, weights.shape[0]), groups) * tokens
+    rows += positions(x.builder, tokens).unsqueeze(1)
+    return gather(products.reshape(weights.shape[0] * tokens, products.shape[2]), rows)
+
+
+@operator("Det")
+@widened
+def determinant(x: Tensor) -> Tensor:
+    """Gaussian elimination with the largest pivot of each column."""
+    *batch, size, columns = x.shape
+    if size != columns:
+        raise ShapeError(f"expected square matrices, got {list(x.shape)}")
+    if size > _LARGEST_DETERMINANT:
+        raise UnsupportedError(f"matrices of more than {_LARGEST_DETERMINANT} rows are not supported")
+    down, across = len(batch), len(batch) + 1
+    result = x.like(1).expand(*batch, 1, 1)
+    for rest in reversed(range(size)):
+        best = abs(x.slice(across, 0, 1)).reduce("argmax", [down])
+        top = gather_elements(x, best.expand(*batch, 1, rest + 1), axis=down)
+        swapped = (positions(x.builder, rest) + 1).unsqueeze(1).call("equal", best)
+        others = swapped.where(x.slice(down, 0, 1), x.slice(down, 1, rest))
+        pivot = top.slice(across, 0, 1)
+        result *= (best > 0).where(-pivot, pivot)
+        factors = others.slice(across, 0, 1) / pivot.call("equal", 0).where(x.like(1), pivot)
+        x = others.slice(across, 1, rest) - factors * top.slice(across, 1, rest)
+    return result.reshape(*batch)

@@ -1,6 +1,6 @@
 """Normalisation and softmax."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from lanewise.errors import ShapeError, UnsupportedError
@@ -8,7 +8,9 @@ from lanewise.graph.arrays import FLOAT32
 from lanewise.graph.primitives import Normalize, Pool, Softmax, Window
 from lanewise.graph.sizes import product
 from lanewise.graph.tensor import Tensor
-from lanewise.operators.registry import operator
+from lanewise.operators.indexing import hardmax
+from lanewise.operators.logarithms import logarithm
+from lanewise.operators.registry import operator, widened
 from lanewise.operators.shapes import flatten
 from lanewise.operators.windows import per_channel
 
@@ -18,6 +20,7 @@ def _normalize(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
 
 
 @operator("BatchNormalization")
+@widened
 def batch_norm(
     x: Tensor,
     scale: Tensor,
@@ -59,6 +62,23 @@ def group_norm(
     return normal * per_channel(scale, x) + per_channel(bias, x)
 
 
+@operator("GroupNormalization", since=18)
+def group_norm_by_group(
+    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
+) -> Tensor:
+    """Before opset 21, the scale and the bias have one value a group."""
+    scale, bias = (each.repeat(0, x.shape[1] // num_groups) for each in (scale, bias))
+    return group_norm(x, scale, bias, num_groups=num_groups, epsilon=epsilon)
+
+
+@operator("MeanVarianceNormalization")
+@widened
+def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
+    named = axes or range(x.rank)
+    centred = x - x.reduce("mean", named)
+    return centred / ((centred * centred).reduce("mean", named).sqrt() + epsilon)
+
+
 @operator("LayerNormalization")
 def layer_norm(
     x: Tensor,
@@ -83,10 +103,14 @@ def layer_norm(
 
 
 @operator("RMSNormalization")
-def rms_norm(x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Tensor:
+@operator("SimplifiedLayerNormalization")
+def rms_norm(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> tuple[Tensor, Tensor]:
+    """The result, and the factor that normalised it."""
     wide = x.cast(FLOAT32) if x.dtype.itemsize < 4 else x
-    power = (wide * wide).reduce("mean", range(x.axis(axis), x.rank))
-    return (wide / (power + epsilon).sqrt()).cast(scale.dtype) * scale
+    factor = 1 / ((wide * wide).reduce("mean", range(x.axis(axis), x.rank)) + epsilon).sqrt()
+    return (wide * factor).cast(scale.dtype) * scale, factor
 
 
 @operator("LpNormalization")
@@ -98,6 +122,7 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 
 @operator("LRN")
+@widened
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
@@ -114,13 +139,14 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @operator("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     shifted = x - x.reduce("max", [axis])
-    return shifted - shifted.exp().reduce("sum", [axis]).log()
+    return shifted - logarithm(shifted.exp().reduce("sum", [axis]))
 
 
-def _over_trailing_axes(function: Callable[[Tensor], Tensor], /, x: Tensor, *, axis: int = 1) -> Tensor:
+def over_trailing_axes(function: Callable[[Tensor], Tensor], /, x: Tensor, *, axis: int = 1) -> Tensor:
     """Before opset 13, every axis from `axis` on counts as one."""
     return function(x) if x.axis(axis) == x.rank - 1 else function(flatten(x, axis=axis)).reshape(*x.shape)
 
 
-operator("Softmax")(partial(_over_trailing_axes, softmax))
-operator("LogSoftmax")(partial(_over_trailing_axes, log_softmax))
+operator("Softmax")(partial(over_trailing_axes, softmax))
+operator("LogSoftmax")(partial(over_trailing_axes, log_softmax))
+operator("Hardmax")(partial(over_trailing_axes, hardmax))

@@ -1,16 +1,20 @@
 """Pooling: by windows, over whole maps, and by boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Literal
 
 import numpy as np
 
-from lanewise.graph.arrays import Array
+from lanewise.errors import UnsupportedError
+from lanewise.graph.arrays import FLOAT32, Array
 from lanewise.graph.primitives import Convention, Pool, RoiPool, Window
+from lanewise.graph.quantized import limits
 from lanewise.graph.sizes import Dim, Shape, ceil_div, larger, product, same, smaller
 from lanewise.graph.tensor import Tensor
-from lanewise.operators.registry import operator
+from lanewise.operators.patches import offsets_of_maxima
+from lanewise.operators.registry import operator, widened
 from lanewise.operators.windows import slide, windows_for
 
 
@@ -25,12 +29,56 @@ def max_pool(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
     storage_order: int = 0,
+    output_count: int = 1,
+) -> list[Tensor]:
+    windows = windows_for(x, kernel_shape, strides, dilations, pads, auto_pad)
+    windows = _rounded_up(x, windows) if ceil_mode else windows
+    if x.dtype.kind in "iu" and x.dtype.itemsize == 1:
+        maxima = _pool("max", windows, x.cast(FLOAT32)).clip(limits(x.dtype)[0]).cast(x.dtype)
+    else:
+        maxima = _pool("max", windows, x)
+    return [maxima] if output_count == 1 else [maxima, offsets_of_maxima(x, maxima, windows, bool(storage_order))]
+
+
+@operator("LpPool")
+@widened
+def lp_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    p: int = 2,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
 ) -> Tensor:
     windows = windows_for(x, kernel_shape, strides, dilations, pads, auto_pad)
-    return slide(partial(Pool, "max"), _rounded_up(x, windows) if ceil_mode else windows, x)
+    return _norm(x, p, partial(_pool, "sum", _rounded_up(x, windows) if ceil_mode else windows))
+
+
+@operator("GlobalLpPool")
+@widened
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    return _norm(x, p, lambda powers: powers.reduce("sum", range(2, x.rank)))
+
+
+def _norm(x: Tensor, p: int, add_up: Callable[[Tensor], Tensor]) -> Tensor:
+    return add_up(x * x).sqrt() if p == 2 else add_up(abs(x).call("pow", p)).call("pow", 1 / p)
+
+
+def _pool(kind: Literal["max", "sum"], windows: tuple[Window, ...], x: Tensor) -> Tensor:
+    """A window over more than two axes pools the later ones, and then the first."""
+    if len(windows) <= 2:
+        return slide(partial(Pool, kind), windows, x)
+    batch, channels, depth, *lengths = x.shape
+    slices = _pool(kind, windows[1:], x.reshape(batch, channels * depth, *lengths))
+    result = _pool(kind, (windows[0], Window(1)), slices.reshape(batch, channels, depth, product(slices.shape[2:])))
+    return result.reshape(*result.shape[:3], *slices.shape[2:])
 
 
 @operator("AveragePool")
+@widened
 def average_pool(
     x: Tensor,
     *,
@@ -44,7 +92,13 @@ def average_pool(
 ) -> Tensor:
     declared = windows_for(x, kernel_shape, strides, dilations, pads, auto_pad)
     windows = _rounded_up(x, declared) if ceil_mode else declared
-    sums = slide(partial(Pool, "sum"), windows, x)
+    pairs = zip(windows, declared, strict=True)
+    if count_include_pad and any(used.dilation > 1 and used.after > given.after for used, given in pairs):
+        raise UnsupportedError(
+            "a dilated window that ceil_mode takes past the padding has no agreed average with count_include_pad: "
+            "ONNX counts the taps out there, and ONNX Runtime does not"
+        )
+    sums = _pool("sum", windows, x)
     if not ceil_mode and (count_include_pad or all(same(each.before + each.after, 0) for each in windows)):
         return sums / product(kernel_shape)
     arguments = declared, x.shape[2:], sums.shape[2:], bool(count_include_pad)

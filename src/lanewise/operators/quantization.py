@@ -3,7 +3,7 @@
 from lanewise.errors import ModelError, ShapeError
 from lanewise.formats.onnx.tensors import stored_type
 from lanewise.graph.arrays import FLOAT32, UINT8
-from lanewise.graph.primitives import with_axis
+from lanewise.graph.primitives import broadcast, with_axis
 from lanewise.graph.quantized import QuantizedWeights, limits
 from lanewise.graph.sizes import ceil_div
 from lanewise.graph.tensor import Tensor
@@ -28,9 +28,9 @@ def quantize(
     if dtype.kind not in "iu":
         raise ModelError(f"cannot quantise to {dtype}")
     working = stored_type(precision) if precision else FLOAT32
-    steps = (x.cast(working) / _spread(scale, x, axis, block_size).cast(working)).cast(FLOAT32).call("round")
+    steps = (x.cast(working) / spread(scale, x, axis, block_size).cast(working)).cast(FLOAT32).call("round")
     if zero_point:
-        steps += _spread(zero_point, x, axis, block_size).cast(FLOAT32)
+        steps += spread(zero_point, x, axis, block_size).cast(FLOAT32)
     return steps.clip(*limits(dtype)).cast(dtype)
 
 
@@ -45,15 +45,21 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
+    zero = zero_point and spread(zero_point, x, axis, block_size)
+    result = dequantize_by(x, spread(scale, x, axis, block_size), zero)
+    return result.cast(stored_type(output_dtype) if output_dtype else scale.dtype)
+
+
+def dequantize_by(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
+    """`x` in float32, by a scale and a zero point that broadcast against it."""
     if x.dtype.kind not in "iu":
         raise ModelError(f"expected integers, got {x.dtype}")
-    factor = _spread(scale, x, axis, block_size).cast(FLOAT32)
-    zero = _spread(zero_point, x, axis, block_size) if zero_point else x.like(0)
+    factor, zero = scale.cast(FLOAT32), zero_point or x.like(0)
+    if broadcast(x.shape, factor.shape, zero.shape) != x.shape:
+        raise ShapeError(f"the scales and the zero points do not broadcast to {list(x.shape)}")
     if x.constant and zero.constant and factor.constant:
-        result = x.builder.constant(QuantizedWeights.of_parts(x.constant, zero.constant, factor.constant))
-    else:
-        result = (x.cast(FLOAT32) - zero.cast(FLOAT32) if zero_point else x.cast(FLOAT32)) * factor
-    return result.cast(stored_type(output_dtype) if output_dtype else scale.dtype)
+        return x.builder.constant(QuantizedWeights.of_parts(x.constant, zero.constant, factor.constant))
+    return (x.cast(FLOAT32) - zero.cast(FLOAT32)) * factor
 
 
 @operator("DynamicQuantizeLinear")
@@ -65,7 +71,7 @@ def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return quantize(x, scale, zero_point), scale, zero_point
 
 
-def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+def spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """One value for all of `x`, for each position of `axis` or for each block of it, shaped to broadcast."""
     if values.size == 1:
         return values.reshape()

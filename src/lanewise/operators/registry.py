@@ -9,8 +9,11 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
+from lanewise.errors import ModelError
+from lanewise.graph.arrays import FLOAT16, FLOAT32, DType
 from lanewise.graph.sizes import Dim
 from lanewise.graph.tensor import Tensor
 
@@ -29,12 +32,42 @@ _VERSIONS: dict[str, dict[int, Operator]] = defaultdict(dict)
 
 def operator(name: str, since: int = 1) -> Callable[[Function], Function]:
     """Register the meaning that `name` has from opset `since` on."""
+    return operator_like(name, since=since)
+
+
+def operator_like(name: str, *others: Callable[..., object], since: int = 1) -> Callable[[Function], Function]:
+    """Register an operator that also takes the attributes of `others`, to pass them on."""
 
     def register(function: Function) -> Function:
-        _VERSIONS[name][since] = Operator(function, frozenset(inspect.signature(function).parameters))
+        functions: list[Callable[..., object]] = [function, *others]
+        parameters = (key for each in functions for key in inspect.signature(each).parameters)
+        _VERSIONS[name][since] = Operator(function, frozenset(parameters))
         return function
 
     return register
+
+
+def versions() -> dict[str, list[int]]:
+    """Each operator, with the opsets at which its meaning begins or changes."""
+    return {name: sorted(meanings) for name, meanings in sorted(_VERSIONS.items())}
+
+
+def widened(function: Function) -> Function:
+    """Have an operator of several steps take them in float32 when its first input is float16."""
+
+    def as_type(value: Any, old: DType, new: DType) -> Any:
+        return value.cast(new) if isinstance(value, Tensor) and value.dtype == old else value
+
+    @wraps(function)
+    def call(*inputs: Any, **attributes: Any) -> object:
+        results: Any = function(*(as_type(each, FLOAT16, FLOAT32) for each in inputs), **attributes)
+        if inputs[0].dtype != FLOAT16:
+            return results
+        if isinstance(results, Tensor):
+            return results.cast(FLOAT16)
+        return [as_type(each, FLOAT32, FLOAT16) for each in results]
+
+    return cast(Function, call)
 
 
 def find(name: str, opset: int) -> Operator | None:
@@ -53,3 +86,9 @@ def ints(values: Integers) -> list[int]:
 def number(value: Tensor | float) -> float:
     scalar: float = value.builder.value(value).item() if isinstance(value, Tensor) else value
     return scalar
+
+
+def choice(name: str, value: object, *options: object) -> None:
+    """Refuse an attribute whose value is not one of `options`."""
+    if value not in options:
+        raise ModelError(f"unknown {name} {value!r}; expected one of {', '.join(map(repr, options))}")

@@ -1,17 +1,20 @@
 """Resizing, one axis at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lanewise.errors import ModelError, ShapeError, UnsupportedError
-from lanewise.graph.arrays import FLOAT32, INT64
+from lanewise.errors import ModelError, ShapeError
+from lanewise.graph.arrays import BOOL, FLOAT32, INT64, Array, DType
 from lanewise.graph.primitives import Gather, Resample
+from lanewise.graph.quantized import limits
 from lanewise.graph.sizes import Dim, derive, same
 from lanewise.graph.tensor import Tensor
-from lanewise.operators.registry import dims, operator
+from lanewise.operators.registry import choice, dims, operator
 from lanewise.operators.sampling import Sampling
+
+_WHOLE = (0.0, 1.0)
 
 
 @operator("Resize", since=11)
@@ -31,22 +34,29 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
-    if antialias or keep_aspect_ratio_policy != "stretch" or coordinate_transformation_mode == "tf_crop_and_resize":
-        raise UnsupportedError("antialias, keep_aspect_ratio_policy and tf_crop_and_resize are not supported")
+    choice("mode", mode, "nearest", "linear", "cubic")
     named = [x.axis(axis) for axis in axes or range(x.rank)]
-    factors: Sequence[float | None]
+    lengths = [x.shape[axis] for axis in named]
+    factors: Sequence[float | tuple[Dim, Dim]]
     if sizes and sizes.size:
-        factors, targets = [None] * len(named), dims(sizes)
+        factors, targets = _fitted(lengths, dims(sizes), keep_aspect_ratio_policy)
     elif scales and scales.size:
         factors = given = x.builder.value(scales).tolist()
-        targets = [_scaled(x.shape[axis], scale) for axis, scale in zip(named, given, strict=True)]
+        targets = [_scaled(length, scale) for length, scale in zip(lengths, given, strict=True)]
     else:
         raise ModelError("it has neither scales nor sizes")
-    rule = coordinate_transformation_mode, mode, nearest_mode, cubic_coeff_a, bool(exclude_outside)
-    for axis, factor, target in reversed(list(zip(named, factors, targets, strict=True))):
-        if not (same(target, x.shape[axis]) and factor in (None, 1)):
-            x = _resample(x, axis, Sampling(x.shape[axis], target, factor, *rule))
-    return x
+    regions = [_WHOLE] * len(named)
+    if coordinate_transformation_mode == "tf_crop_and_resize" and roi and roi.size:
+        regions = [(start, end) for start, end in x.builder.value(roi).reshape(2, len(named)).T.tolist()]
+
+    rule = coordinate_transformation_mode, mode, nearest_mode, cubic_coeff_a, bool(exclude_outside), bool(antialias)
+    result = x if mode == "nearest" or x.dtype.kind == "f" else x.cast(FLOAT32)
+    for axis, factor, target, region in reversed(list(zip(named, factors, targets, regions, strict=True))):
+        unscaled = same(*factor) if isinstance(factor, tuple) else factor == 1
+        if not (unscaled and same(target, x.shape[axis]) and region == _WHOLE):
+            sampling = Sampling(x.shape[axis], target, factor, *rule, region)
+            result = _resample(result, axis, sampling, extrapolation_value)
+    return result if result.dtype == x.dtype else result.call("round").clip(*limits(x.dtype)).cast(x.dtype)
 
 
 @operator("Resize", since=10)
@@ -67,18 +77,39 @@ class _Scale:
         return int(np.float32(length) * np.float32(self.factor))
 
 
+def _fitted(lengths: list[Dim], sizes: list[Dim], policy: str) -> tuple[list[tuple[Dim, Dim]], list[Dim]]:
+    """The scale of each axis as a ratio, and its new size."""
+    choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
+    ratios = list(zip(sizes, lengths, strict=True))
+    if policy == "stretch":
+        return ratios, sizes
+    above, below = ratios[0]
+    for size, length in ratios[1:]:
+        if (size * below < above * length) == (policy == "not_larger"):
+            above, below = size, length
+    return [(above, below)] * len(lengths), [(2 * length * above + below) // (2 * below) for length in lengths]
+
+
 def _scaled(length: Dim, scale: float) -> Dim:
     if not 0 < scale < 2**31:
         raise ModelError(f"a scale must be positive and finite, not {scale}")
     return length * int(scale) if scale == int(scale) else derive(_Scale(scale), length)
 
 
-def _resample(x: Tensor, axis: int, sampling: Sampling) -> Tensor:
-    if sampling.source == 0 and sampling.target != 0:
+def _resample(x: Tensor, axis: int, sampling: Sampling, fill: float) -> Tensor:
+    if sampling.target == 0:
+        return x.slice(axis, 0, 0)
+    if sampling.source == 0:
         raise ShapeError(f"cannot resize the empty axis {axis} of {list(x.shape)}")
-    table = x.builder.table
+
+    def table(method: Callable[[Sampling], Array], dtype: DType, *inner: int) -> Tensor:
+        return x.builder.table(method, sampling, shape=(sampling.target, *inner), dtype=dtype)
+
     if sampling.mode == "nearest":
-        return x.apply(Gather(axis), table(Sampling.nearest, sampling, shape=(sampling.target,), dtype=INT64))
-    shape = sampling.target, sampling.taps
-    positions = table(Sampling.positions, sampling, shape=shape, dtype=INT64)
-    return x.apply(Resample(axis), positions, table(Sampling.weights, sampling, shape=shape, dtype=x.dtype))
+        result = x.apply(Gather(axis), table(Sampling.nearest, INT64))
+    else:
+        positions = table(Sampling.positions, INT64, sampling.taps)
+        result = x.apply(Resample(axis), positions, table(Sampling.weights, x.dtype, sampling.taps))
+    if sampling.region == _WHOLE:
+        return result
+    return table(Sampling.outside, BOOL, *[1] * (x.rank - 1 - axis)).where(x.like(fill), result)

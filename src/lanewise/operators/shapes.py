@@ -1,5 +1,7 @@
 """Operators that move elements by a rule of the shapes alone."""
 
+from collections.abc import Sequence
+
 from lanewise.errors import ModelError, ShapeError
 from lanewise.graph.primitives import with_axis
 from lanewise.graph.sizes import Dim, ceil_div, product, same
@@ -118,13 +120,32 @@ def pad(
     named = range(x.rank) if axes is None else ints(axes)
     fill = x.like(0 if value is None or (isinstance(value, Tensor) and value.size == 0) else value).reshape()
     for axis, before, after in zip(map(x.axis, named), amounts[: len(named)], amounts[len(named) :], strict=True):
-        x = x.slice(axis, max(0, -before), x.shape[axis] + min(0, before) + min(0, after))
-        sides = max(0, before), max(0, after)
+        length, total = x.shape[axis], x.shape[axis] + before + after
+        if total < 0:
+            raise ShapeError(f"the pads {before} and {after} remove more than axis {axis} of {list(x.shape)} has")
+        kept = max(0, length + min(0, before) + min(0, after))
+        x = x.slice(axis, max(0, -before), kept)
+        ahead = min(max(0, before), total)
+        sides = ahead, total - ahead - kept
         if mode == "constant":
             leading, trailing = (fill.expand(*with_axis(x.shape, axis, side)) for side in sides)
             x = concat([leading, x, trailing], axis)
         elif not same(sum(sides), 0):
             x = _pad_with_itself(x, axis, *sides, mode)
+    return x
+
+
+def fit(x: Tensor, axis: int, length: Dim, fill: float = 0) -> Tensor:
+    """`x` cut or padded at the end of `axis`, to `length`."""
+    return pad(x, [0, length - x.shape[axis]], fill, [axis])
+
+
+@operator("CenterCropPad")
+def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] = ()) -> Tensor:
+    for axis, length in zip(axes or range(x.rank), dims(shape), strict=True):
+        added = length - x.shape[x.axis(axis)]
+        before = added // 2 if added > 0 else -(-added // 2)
+        x = pad(x, [before, added - before], axes=[axis])
     return x
 
 

@@ -1,0 +1,37 @@
+"""Logarithms that keep their digits near 1."""
+
+from lanewise.graph.expression import Function
+from lanewise.graph.graph import Node
+from lanewise.graph.primitives import Reduce
+from lanewise.graph.tensor import Tensor
+from lanewise.operators.registry import operator, widened
+
+
+@operator("Log1p")
+@widened
+def log1p(x: Tensor) -> Tensor:
+    return x.log1p()
+
+
+@operator("Log")
+def logarithm(x: Tensor) -> Tensor:
+    """The sum in a log-softmax is 1 plus what may be very little, so it is taken again without that 1."""
+    match x.builder.producer(x):
+        case Node(primitive=Reduce(kind="sum", axes=axes), inputs=(powers,)) if _is_from_peak(powers, axes):
+            peaks = powers.call("equal", 1)
+            ties = peaks.cast(x.dtype).reduce("sum", axes) - 1
+            return log1p(peaks.where(x.like(0), powers).reduce("sum", axes) + ties)
+    return x.log()
+
+
+def _is_from_peak(powers: Tensor, axes: tuple[int, ...]) -> bool:
+    """Whether `powers` is exp(x - the maximum of x over `axes`)."""
+    match [_operands(exponent, "sub") for exponent in _operands(powers, "exp")]:
+        case [(x, peak)] if node := powers.builder.producer(peak):
+            return node.primitive == Reduce("max", axes) and node.inputs[0] is x
+    return False
+
+
+def _operands(tensor: Tensor, function: Function) -> tuple[Tensor, ...]:
+    node = tensor.builder.producer(tensor)
+    return node.inputs if node and node.function == function else ()
