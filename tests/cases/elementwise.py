@@ -53,3 +53,12 @@ def casts(draw, net):
     for kind in draw.some(kinds, 3):
         outputs.append(net.Cast(outputs[-1], to=getattr(TensorProto, kind)))
     return outputs
+
+
+@case
+def trigonometry(draw, net):
+    x = net.Mul(draw.tensor(draw.size(1, 9), draw.size(30, 70)), draw.one(0.01, 1.0, 5.0))
+    inside, far = net.Div(x, net.Add(net.Abs(x), 1.0)), net.Mul(x, 64.0)
+    outputs = [net.node(op, x) for op in draw.some(("Atan", "Sinh", "Cosh", "Asinh"), 2)]
+    outputs += [net.node(op, inside) for op in draw.some(("Tan", "Asin", "Acos", "Atanh"), 2)]
+    return [*outputs, net.Sin(far), net.Cos(far), net.Acosh(net.Add(net.Abs(x), 1.5))]

@@ -1,3 +1,5 @@
+import numpy as np
+
 from cases.drawing import case
 
 
@@ -59,3 +61,11 @@ def normalization_of_channels(draw, net):
         net.GroupNormalization(x, scale, bias, num_groups=3),
         net.BatchNormalization(x, scale, bias, mean, abs(net.normal(channels)) + 0.1),
     )
+
+
+@case
+def running_sum(draw, net):
+    shape = _shape(draw)
+    x = draw.tensor(*shape, make=draw.one(None, lambda *sizes: net.random.integers(-9, 9, sizes)))
+    axis = np.int64(draw.integer(-len(shape), len(shape) - 1))
+    return net.CumSum(x, axis, exclusive=draw.integer(0, 1), reverse=draw.integer(0, 1))

@@ -100,3 +100,24 @@ def arithmetic_on_shapes(draw, net):
     ramp = net.Cast(net.Range(0, net.Div(net.Mul(rows, 4), 2), 2), to=1)
     scaled = net.Div(net.Add(part, net.Unsqueeze(ramp, [1])), net.Sqrt(net.Cast(net.Size(x), to=1)))
     return net.Trilu(scaled, upper=draw.integer(0, 1)), net.Shape(part), net.ConstantOfShape(net.Shape(part))
+
+
+@case
+def scatter_of_rows(draw, net):
+    row = [draw.size(1, draw.one(4, 150)) for _ in range(draw.integer(0, 2))]
+    count, reduction = draw.size(1, 12), draw.one("none", "add", "mul", "max", "min")
+
+    def indices(length, _):
+        rows = net.random.choice(12, length, replace=reduction != "none")
+        return np.column_stack([rows // 4 - draw.one(0, 3), rows % 4])
+
+    x, updates = draw.tensor(3, 4, *row), draw.tensor(count, *row)
+    return net.ScatterND(x, net.input(count, 2, make=indices), updates, reduction=reduction)
+
+
+@case
+def scatter_of_elements(draw, net):
+    shape, axis = [draw.size(1, 6) for _ in range(3)], draw.integer(0, 2)
+    indices = draw.tensor(*shape, make=lambda *sizes: net.random.integers(-7, 7, sizes))
+    x = draw.tensor(*shape[:axis], 7, *shape[axis + 1 :])
+    return net.ScatterElements(x, indices, draw.tensor(*shape), axis=axis, reduction=draw.one("add", "max"))

@@ -51,3 +51,15 @@ def attention(draw, net):
     scores = net.MatMul(net.Transpose(queries, perm=[0, 2, 1, 3]), net.Transpose(keys, perm=[0, 2, 3, 1]))
     mixed = net.MatMul(net.Softmax(net.Div(scores, 4.0)), net.Transpose(values, perm=[0, 2, 1, 3]))
     return net.Add(net.Reshape(net.Transpose(mixed, perm=[0, 2, 1, 3]), net.Shape(x)), x)
+
+
+@case
+def einstein_summation(draw, net):
+    equation = draw.one(
+        "bhid,bhjd->bhij", "ij,jk,kl->li", "bii,bj->jb", "abc,cd", "...ij,j->...i", "i,j->ji", "aibi,ab->", "...j,...j"
+    )  # fmt: skip
+    sizes = {label: draw.size(2, 9) for label in "abcdhijkl."}
+    terms = equation.replace("...", "..").partition("->")[0].split(",")
+    return net.Einsum(
+        *(net.Abs(draw.tensor(*(sizes[label] for label in term))) for term in terms), equation=equation
+    )

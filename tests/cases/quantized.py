@@ -35,3 +35,18 @@ def quantized_weights(draw, net):
     scale, zero_point, attributes = _parameters(draw, net, shape, dtype)
     weights = net.DequantizeLinear(net.random.integers(-8, 8, shape).astype(dtype), scale, zero_point, **attributes)
     return net.MatMul(draw.tensor(draw.size(1, 9), shape[0]), weights)
+
+
+@case
+def integer_products(draw, net):
+    """Values near one end of their range make sums that float32 alone could not hold."""
+
+    def large(*shape):
+        return net.random.integers(200, 256, shape).astype(np.uint8)
+
+    depth, channels, groups = draw.one(5, 300, 1100), draw.one(3, 64), draw.one(1, 2)
+    matrix, filters, zero = large(depth, 13), large(32 * groups, channels, 3, 3), np.uint8(draw.one(0, 7, 128))
+    weights = draw.one(lambda: matrix, lambda: net.given(matrix))()
+    product = net.MatMulInteger(draw.tensor(draw.size(1, 9), depth, make=large), weights, zero, large(13) // 64)
+    picture = draw.tensor(1, channels * groups, draw.size(8, 12), 12, make=large)
+    return product, net.ConvInteger(picture, filters, zero, np.uint8(1), group=groups, pads=[1, 0, 1, 1])

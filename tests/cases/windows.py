@@ -131,3 +131,44 @@ def transposed_convolution(draw, net):
     x = draw.tensor(draw.size(1, 2), inputs * groups, *(draw.size(5, 9) for _ in kernel))
     weights, bias = net.normal(inputs * groups, outputs, *kernel), draw.one(None, net.normal(outputs * groups))
     return net.ConvTranspose(x, draw.one(lambda: weights, lambda: net.given(weights))(), bias, **attributes)
+
+
+@case
+def resize_with_antialiasing(draw, net):
+    x = draw.tensor(1, draw.channels(), draw.size(9, 40), draw.size(9, 40))
+    sizes = net.Concat(net.Shape(x, end=2), draw.integers(2, 2, 21), axis=0)
+    return net.Resize(x, None, None, sizes, antialias=1, mode=draw.one("linear", "cubic"), exclude_outside=1)
+
+
+@case
+def resize_of_a_region(draw, net):
+    """No axis keeps its size: ONNX Runtime would leave it uncropped, unlike the standard."""
+    x = draw.tensor(2, draw.channels(), draw.size(4, 12), draw.size(4, 12))
+    region = [0.0, 0.0, 0.113, -0.217, 1.0, 1.0, draw.one(0.771, 1.319), 0.913]
+    attributes = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    sizes = net.Concat(net.Shape(x, end=2), [draw.one(1, 2, 3, 13, 20) for _ in range(2)], axis=0)
+    return net.Resize(x, region, None, sizes, mode=draw.one("linear", "nearest"), **attributes)
+
+
+@case
+def pooling_over_three_axes(draw, net):
+    attributes, sizes = _window(draw, 3, 3)
+    x = draw.tensor(draw.size(1, 2), draw.integer(1, 9), *sizes)
+    return net.node(draw.one("MaxPool", "AveragePool", "LpPool"), x, **attributes)
+
+
+@case
+def positions_of_maxima(draw, net):
+    attributes, sizes = _window(draw, draw.integer(1, 2), 3)
+    x = net.Round(draw.tensor(draw.size(1, 2), draw.integer(1, 5), *sizes))
+    return net.MaxPool(x, outputs=2, storage_order=draw.integer(0, 1), **attributes)
+
+
+@case
+def grid_sampling(draw, net):
+    net.opset, count, batch = 20, draw.one(2, 2, 3), draw.size(1, 3)
+    x = draw.tensor(batch, draw.channels(), *(draw.size(2, 9) for _ in range(count)))
+    grid = draw.tensor(batch, *(draw.size(1, 7) for _ in range(count)), count)
+    mode = draw.one("linear", "nearest", "cubic" if count == 2 else "linear")
+    padding = draw.one("zeros", "border", "reflection")
+    return net.GridSample(x, grid, mode=mode, padding_mode=padding, align_corners=draw.integer(0, 1))
