@@ -17,6 +17,9 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23
 """Adding this leaves a float's nearest integer in its low bits."""
 
+# e^r for r within half of ln 2: a least-squares fit, reweighted to level its relative error.
+_EXP = (1.0, 0.999999707, 0.499991495, 0.166676362, 0.0418979321, 0.00829031432)
+
 # erf(x) / x as a ratio of polynomials in x^2: a least-squares fit on [0, 3.95], reweighted to level its error.
 _ERF_ABOVE = (1.12837914, 0.191548343, 0.0528751946, 0.00380808086, 0.000284686517, 2.02592991e-06)
 _ERF_BELOW = (1.0, 0.503087975, 0.114558818, 0.0150549259, 0.00117070743, 3.78319673e-05)
@@ -58,11 +61,16 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def exp(x: Value) -> Value:
     """2^(n - 1) * 2 e^r, where x = n ln 2 + r. Halving the power keeps it finite up to the largest float."""
     x = x.at_least(-87.3).at_most(88.9)
-    shifted = x.multiply_add(1 / math.log(2), _ROUNDER)
-    n = shifted - _ROUNDER
+    n, power = _nearest_power_of_two(x, 1 / math.log(2), less=1)
     rest = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
-    power = ((shifted.bits_as(INT32) + 126) << 23).bits_as(FLOAT32)
-    return polynomial(rest, [2 / math.factorial(term) for term in range(7)]) * power
+    return polynomial(rest, [2 * coefficient for coefficient in _EXP]) * power
+
+
+def _nearest_power_of_two(x: Value, scale: float, less: int = 0) -> tuple[Value, Value]:
+    """The integer n nearest to `x * scale`, and 2^(n - less)."""
+    offset = _ROUNDER + 127 - less
+    shifted = x.multiply_add(scale, offset)
+    return shifted - offset, (shifted.bits_as(INT32) << 23).bits_as(FLOAT32)
 
 
 def log(x: Value) -> Value:
@@ -78,7 +86,11 @@ def log(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    return 1 / (exp(-x) + 1)
+    """1 / (1 + 2^n e^-r), where -x = n ln 2 - r."""
+    x = x.at_least(-88).at_most(87)
+    n, power = _nearest_power_of_two(x, -1 / math.log(2))
+    series = [coefficient * (-1) ** term for term, coefficient in enumerate(_EXP)]
+    return 1 / polynomial(n.multiply_add(math.log(2), x), series).multiply_add(power, 1)
 
 
 def tanh(x: Value) -> Value:
@@ -91,10 +103,9 @@ def tanh(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    inside = x.at_least(-3.9).at_most(3.9)
-    square = inside * inside
-    ratio = inside * polynomial(square, _ERF_ABOVE) / polynomial(square, _ERF_BELOW)
-    return (abs(x) > 3.9).select(x.like(1).intrinsic("copysign", x), ratio)
+    """Past the end of the fit the ratio is held, so the product passes 1 and is clipped to exactly that."""
+    square = (x * x).at_most(3.9**2)
+    return (x * polynomial(square, _ERF_ABOVE) / polynomial(square, _ERF_BELOW)).at_least(-1).at_most(1)
 
 
 def sin(x: Value, ahead: float = 0.0) -> Value:

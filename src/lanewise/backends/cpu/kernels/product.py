@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from lanewise.backends.cpu.codegen.function import Span
 from lanewise.backends.cpu.codegen.kernel import Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
-from lanewise.backends.cpu.codegen.values import Index, Value, minimum
+from lanewise.backends.cpu.codegen.values import Index, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.kernels.tile import LINE, Lookahead, Sums, Tile, emit_tile, panels, store_sums
 from lanewise.backends.cpu.view import View
-from lanewise.graph.arrays import FLOAT32
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, round_up, same, smaller, typical
 
 _ROWS_PER_ITEM = 96
@@ -129,12 +128,13 @@ class _Item:
             yield totals
 
     def store(self, spot: _Spot, sums: Sums) -> None:
-        k = self._k
-        for position, vectors in _as_loop(k, sums) if self._job.sink.is_long else enumerate(sums):
-            for index, (value, count) in enumerate(zip(vectors, spot.counts, strict=True)):
-                self._writer.store(
-                    (spot.batch, self._row(spot, position), spot.column + index * k.lanes), value, count
-                )
+        self._writer.store_all(
+            [
+                ((spot.batch, self._row(spot, position), spot.column + index * self._k.lanes), value, count)
+                for position, vectors in enumerate(sums)
+                for index, (value, count) in enumerate(zip(vectors, spot.counts, strict=True))
+            ]
+        )
 
     def _row(self, spot: _Spot, position: Index) -> Index:
         """A row of a tile. The last tile repeats some rows, so that it needs no code of its own."""
@@ -157,15 +157,6 @@ def _per_pass(length: Dim, inner_depth: Dim) -> Dim:
     """How much of the outermost depth axis one pass covers, so that its parts of A and B stay in cache."""
     passes = smaller(ceil_div(length * inner_depth, _DEPTH_PER_PASS), length)
     return smaller(round_up(ceil_div(length, passes), LINE if same(inner_depth, 1) else 1), length)
-
-
-def _as_loop(k: Kernel, sums: Sums) -> Iterator[tuple[Index, list[Value]]]:
-    """The rows of a tile, by way of the stack, so that the code that takes them is written once."""
-    width = len(sums[0]) * k.lanes
-    spilled = k.stack(FLOAT32, len(sums) * width)
-    store_sums(k, sums, spilled, width)
-    for row in k.loop(len(sums)):
-        yield row, [(spilled + row * width + lane).load() for lane in range(0, width, k.lanes)]
 
 
 @dataclass(frozen=True)

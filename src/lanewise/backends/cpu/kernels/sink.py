@@ -11,6 +11,7 @@ from lanewise.backends.cpu.codegen.values import Index, Value
 from lanewise.backends.cpu.view import View
 from lanewise.graph.expression import Expression
 
+_SIDE_BY_SIDE = 6
 _LONG_FUNCTIONS = {"exp", "log", "sigmoid", "tanh", "erf", "pow", "sin", "cos", "atan"}
 
 
@@ -27,9 +28,8 @@ class Sink:
 
     @property
     def is_long(self) -> bool:
-        """Whether the tail is too much code to repeat for every vector of a tile."""
-        calls = self.expression.calls
-        return len(calls) > 8 or any(call.function in _LONG_FUNCTIONS for call in calls)
+        """Whether the tail is a long chain of instructions, each waiting on the last."""
+        return any(call.function in _LONG_FUNCTIONS for call in self.expression.calls)
 
     def map(self, change: Callable[[View], View]) -> Sink:
         return Sink(tuple(map(change, self.views)), self.expression)
@@ -40,15 +40,37 @@ class Writer:
 
     def __init__(self, k: Kernel, sink: Sink, groups: Groups | None = None) -> None:
         self._k, self._expression = k, sink.expression
+        self._together = _SIDE_BY_SIDE if sink.is_long else 1
         self._output, *self._operands = (k.access(view, groups) for view in sink.views)
 
     def store(self, coordinates: Sequence[Index], result: Value | None, count: Index, axis: int = -1) -> None:
         """Store `count` lanes along `axis`. An elementwise kernel has no result, only operands."""
-        k = self._k
-        loaded = [operand.load(coordinates, count, axis) for operand in self._operands]
-        value = self._expression.evaluate(
-            loaded if result is None else [result, *loaded],
-            lambda scalar: k.constant(scalar.value, scalar.dtype, k.lanes),
-            functions.apply,
+        self.store_all([(coordinates, result, count)], axis)
+
+    def store_all(self, vectors: Sequence[tuple[Sequence[Index], Value | None, Index]], axis: int = -1) -> None:
+        """`store` each, in order. A few at a time pass a long tail as one wide vector, so their chains overlap."""
+        lanes = self._k.lanes
+        for first in range(0, len(vectors), self._together):
+            group = vectors[first : first + self._together]
+            loaded = [
+                [*([] if result is None else [result]), *(each.load(at, count, axis) for each in self._operands)]
+                for at, result, count in group
+            ]
+            wide = self._evaluate([_joined(parts) for parts in zip(*loaded, strict=True)])
+            for index, (at, _, count) in enumerate(group):
+                value = wide if len(group) == 1 else wide.shuffle(range(index * lanes, (index + 1) * lanes))
+                self._output.store(at, value, count, axis)
+
+    def _evaluate(self, operands: Sequence[Value]) -> Value:
+        lanes = operands[0].lanes
+        return self._expression.evaluate(
+            operands, lambda scalar: self._k.constant(scalar.value, scalar.dtype, lanes), functions.apply
         )
-        self._output.store(coordinates, value, count, axis)
+
+
+def _joined(parts: Sequence[Value]) -> Value:
+    """One vector of them all, with the last repeated up to a power of two."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
+    return parts[0]

@@ -80,8 +80,8 @@ def slide(k: Kernel, job: Sliding) -> None:
                         pixel = (line + column * x.stride(2)).load(count)
                         for index, j in uses:
                             totals[index].set(meet(totals[index].value, pixel, taps[j]))
-                for index, total in enumerate(totals):
-                    writer.store((image, row, stretch.start + index, channel), total.value, count)
+                places = [(image, row, stretch.start + index, channel) for index in range(stretch.pixels)]
+                writer.store_all([(at, total.value, count) for at, total in zip(places, totals, strict=True)])
 
 
 def _taps_inside(window: Window, origin: Index, length: Index) -> Span:
@@ -103,7 +103,7 @@ def _uses(window: Window, pixels: int, columns: range) -> dict[int, list[tuple[i
 def _stretches(k: Kernel, job: Sliding) -> Iterator[_Stretch]:
     """Covers a row of the output. Its edges get code of their own if the width is fixed."""
     window, length, width = job.windows[1], job.x.shape[2], job.sink.output.shape[2]
-    most = 4 if job.sink.is_long else k.target.registers // 2
+    most = k.target.registers // 2
     pixels = math.ceil(typical(width) / math.ceil(typical(width) / most))
     # The windows of the output pixels from `first` up to `stop` lie wholly inside the picture.
     first: Dim = smaller(ceil_div(window.before, window.stride), width)

@@ -170,9 +170,10 @@ def _backward(k: Kernel, job: Winograd, block: Span, columns: Span, products: Ac
                     (halfway + (i * side + j) * k.lanes).store(value)
             for row in k.loop(minimum(step, height - top)):
                 line = [(halfway + row * side * k.lanes + j * k.lanes).load() for j in range(side)]
-                for j, value in enumerate(job.transform.backward(line)):
-                    with k.when(left + j < width):
-                        writer.store((image, top + row, left + j, channel), value, count)
+                # Pixels past the edge land on the last one, which is then stored over them.
+                places = [(image, top + row, minimum(left + j, width - 1), channel) for j in range(step)]
+                pixels = zip(places, job.transform.backward(line), strict=True)
+                writer.store_all([(at, value, count) for at, value in pixels][::-1])
 
 
 def _vanishing(roots: Sequence[float]) -> list[float]:
