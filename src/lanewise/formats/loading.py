@@ -54,4 +54,8 @@ def _read(kind: Format, snapshot: Snapshot, path: Path | None, signature: str | 
         raise InputError(f"only a TFLite model has signatures, and this is {kind} model")
     if kind == "an ONNX":
         return read_onnx(snapshot, path and path.parent)
+    if kind == "an MNN":
+        from lanewise.formats.mnn.reader import read_mnn
+
+        return read_mnn(snapshot, path)
     raise UnsupportedError("this format is not supported")

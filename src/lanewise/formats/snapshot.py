@@ -40,6 +40,10 @@ class Snapshot:
     def copy(self, part: memoryview, dtype: np.dtype) -> Array:
         """An aligned copy of a part of `data`, whose pages then go back to the system."""
         array = np.frombuffer(part, dtype).copy()
-        if isinstance(self._content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and len(part) > 2**16:
-            self._content.madvise(mmap.MADV_DONTNEED)
+        self.release(len(part))
         return array
+
+    def release(self, size: int) -> None:
+        """Give the pages back to the system, if the `size` bytes just read make it worth the call."""
+        if isinstance(self._content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and size > 2**16:
+            self._content.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,1 @@
+"""MNN's `.mnn` files: FlatBuffers whose root is a `Net`."""

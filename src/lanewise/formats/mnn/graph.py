@@ -1,0 +1,123 @@
+"""Translates the operators of a net, or of a subgraph, in their order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+from lanewise.errors import LanewiseError, ModelError, UnsupportedError
+from lanewise.formats.emitter import OPSET, Emitter
+from lanewise.formats.flatbuffer import damage_refused
+from lanewise.formats.mnn import translations  # noqa: F401
+from lanewise.formats.mnn.dispatch import results_of
+from lanewise.formats.mnn.fields import OPERATOR_NAMES, Fields, Layout
+from lanewise.formats.mnn.grids import Grid
+from lanewise.formats.mnn.node import TRANSLATIONS, Node, Value
+from lanewise.formats.mnn.storage import Storage
+from lanewise.formats.model import Model, TensorInfo
+from lanewise.graph.arrays import FLOAT32
+
+_DEEPEST = 16
+
+
+class OpField(IntEnum):
+    INPUTS = 0
+    TABLE_TYPE = 1
+    PARAMETERS = 2
+    NAME = 3
+    OUTPUTS = 4
+    TYPE = 5
+    LAYOUT = 6
+
+
+@dataclass(frozen=True)
+class Net:
+    """What all the graphs of a file share."""
+
+    storage: Storage
+    native_layout: Layout
+    subgraphs: dict[str, Fields]
+
+
+def kind_of(op: Fields) -> str:
+    """`Extra` stands for an operator that the converter did not know, and holds its name."""
+    number = op.integer(OpField.TYPE)
+    kind = OPERATOR_NAMES.get(number, f"number {number}")
+    return f"Extra {op.table(OpField.PARAMETERS).text(0)}" if kind == "Extra" else kind
+
+
+class Graph:
+    """Keeps what each tensor of the file has become. Its inputs have to be defined before it is translated."""
+
+    def __init__(
+        self, net: Net, operators: list[Fields], names: list[str], descriptions: list[Fields], depth: int = 0
+    ) -> None:
+        if missing := sorted(set(map(kind_of, operators)) - {"Input", *TRANSLATIONS}):
+            raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
+        self.operators, self.names, self.emit = operators, names, Emitter(f"{depth}.")
+        self._net, self._depth = net, depth
+        self._grids = {each.integer(1): Grid.described(each.table(4)) for each in descriptions}
+        self._values: dict[int, Value] = {}
+
+    def define(self, index: int, value: Value) -> None:
+        self._values[index] = replace(value, grid=self._grids.get(index) or value.grid)
+
+    def value(self, index: int) -> Value:
+        if index not in self._values:
+            raise ModelError(f"no earlier operator defines tensor {index}")
+        return self._values[index]
+
+    def index_of(self, name: str) -> int:
+        if name not in self._indices:
+            raise ModelError(f"no tensor is named {name!r}")
+        return self._indices[name]
+
+    def translate(self) -> None:
+        for op in self.operators:
+            if (kind := kind_of(op)) == "Input":
+                continue
+            self.emit.node = op.text(OpField.NAME)
+            try:
+                with damage_refused():
+                    self._translate(kind, op)
+            except LanewiseError as error:
+                raise type(error)(f"{kind} operator {self.emit.node!r}: {error}") from error
+
+    def model(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Model:
+        return Model(tuple(inputs), tuple(outputs), self.emit.weights, tuple(self.emit.operations), OPSET)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def _translate(self, kind: str, op: Fields) -> None:
+        net, outputs = self._net, op.integers(OpField.OUTPUTS)
+        absent = Value("", FLOAT32, net.native_layout)
+        node = Node(
+            kind=kind,
+            parameters=op.table(OpField.PARAMETERS),
+            table_type=op.byte(OpField.TABLE_TYPE),
+            inputs=[self.value(index) if index >= 0 else absent for index in op.integers(OpField.INPUTS)],
+            output_grids=[self._grids.get(index) for index in outputs],
+            layout=Layout(op.byte(OpField.LAYOUT, Layout.NHWC)),
+            native_layout=net.native_layout,
+            emit=self.emit,
+            storage=net.storage,
+            subgraph=self._subgraph,
+        )
+        results = results_of(TRANSLATIONS[kind], node)
+        if len(results) < len(outputs):
+            raise UnsupportedError(f"only its first {len(results)} outputs are supported")
+        for index, value in zip(outputs, results, strict=False):
+            self.define(index, value)
+
+    def _subgraph(self, name: str) -> tuple[Graph, tuple[int, ...], tuple[int, ...]]:
+        if name not in self._net.subgraphs:
+            raise ModelError(f"no subgraph is named {name!r}")
+        if self._depth >= _DEEPEST:
+            raise ModelError(f"its subgraphs nest more than {_DEEPEST} deep")
+        fields = self._net.subgraphs[name]
+        graph = Graph(self._net, fields.tables(4), fields.texts(3), fields.tables(5), self._depth + 1)
+        return graph, fields.integers(1), fields.integers(2)

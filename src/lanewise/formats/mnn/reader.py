@@ -1,0 +1,87 @@
+"""MNN's `Net`, as a `Model`."""
+
+from dataclasses import replace
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+
+from lanewise.errors import ModelError, UnsupportedError
+from lanewise.formats.flatbuffer import Table, damage_refused
+from lanewise.formats.mnn.fields import DataType, Fields, Layout, run_time_type
+from lanewise.formats.mnn.graph import Graph, Net, OpField, kind_of
+from lanewise.formats.mnn.node import Value
+from lanewise.formats.mnn.storage import Storage
+from lanewise.formats.model import Model, TensorInfo
+from lanewise.formats.snapshot import Snapshot
+
+_FROM_TENSORFLOW = (1, 2)
+_STATIC = 2
+
+
+class NetField(IntEnum):
+    DESCRIPTIONS = 1
+    OPERATORS = 3
+    OUTPUT_NAMES = 4
+    SOURCE = 6
+    TENSOR_NAMES = 7
+    USAGE = 9
+    SUBGRAPHS = 10
+
+
+def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
+    with damage_refused(), np.errstate(all="ignore"):
+        root = Fields(Table.root(snapshot.data))
+        if root.byte(NetField.USAGE) == _STATIC:
+            raise UnsupportedError("static models are not supported; convert it without --saveStaticModel")
+        native = Layout.NHWC if root.byte(NetField.SOURCE) in _FROM_TENSORFLOW else Layout.NCHW
+        net = Net(Storage(snapshot, path), native, {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)})
+        operators, names = root.tables(NetField.OPERATORS), root.texts(NetField.TENSOR_NAMES)
+        graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
+        inputs = [_declare(graph, op) for op in operators if kind_of(op) == "Input"]
+        graph.translate()
+        outputs = [_expose(graph, index) for index in _outputs(graph, root.texts(NetField.OUTPUT_NAMES))]
+    if not outputs:
+        raise ModelError("it holds no graph with outputs")
+    if any(len({info.name for info in side} - {""}) < len(side) for side in (inputs, outputs)):
+        raise ModelError("its inputs and outputs do not each have a name of their own")
+    return graph.model(inputs, outputs)
+
+
+def _declare(graph: Graph, op: Fields) -> TensorInfo:
+    [index], parameters = op.integers(OpField.OUTPUTS), op.table(OpField.PARAMETERS)
+    dtype = run_time_type(parameters.integer(1, DataType.FLOAT))
+    graph.define(index, Value(graph.names[index], dtype, Layout(parameters.byte(2, Layout.NC4HW4))))
+    return _info(graph.value(index), _declared_shape(parameters.integers(0)))
+
+
+def _declared_shape(dims: tuple[int, ...]) -> tuple[int | None, ...] | None:
+    """The converter writes an open batch as 1, so beside another open size a batch of 1 is taken as open."""
+    shape = tuple(size if size > 0 else None for size in dims)
+    if None in shape and shape[0] == 1:
+        return (None, *shape[1:])
+    return shape or None
+
+
+def _outputs(graph: Graph, declared: list[str]) -> list[int]:
+    """Where the file names none, they are the tensors that nothing reads."""
+    if declared:
+        return list(map(graph.index_of, dict.fromkeys(declared)))
+    unread: dict[int, None] = {}
+    for op in graph.operators:
+        for index in op.integers(OpField.INPUTS):
+            unread.pop(index, None)
+        if kind_of(op) not in ("Input", "Const"):
+            unread |= dict.fromkeys(op.integers(OpField.OUTPUTS))
+    return list(unread)
+
+
+def _expose(graph: Graph, index: int) -> TensorInfo:
+    graph.emit.rename(graph.value(index).name, graph.names[index])
+    return _info(replace(graph.value(index), name=graph.names[index]), None)
+
+
+def _info(value: Value, shape: tuple[int | None, ...] | None) -> TensorInfo:
+    if value.grid and value.dtype == np.int8:
+        return TensorInfo(value.name, value.dtype, shape, float(value.grid.scale), int(value.grid.zero_point))
+    return TensorInfo(value.name, value.dtype, shape)

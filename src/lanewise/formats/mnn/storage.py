@@ -1,0 +1,102 @@
+"""Where a model's arrays lie, in its own file or in the `.weight` file beside it, and how they become constants."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lanewise.errors import ModelError
+from lanewise.formats.mnn.fields import DataType, Fields, Layout, run_time_type
+from lanewise.formats.snapshot import Snapshot
+from lanewise.graph.arrays import FLOAT32, INT32, Array, DType
+from lanewise.graph.constant import Constant
+
+_DIMS, _LAYOUT, _TYPE, _BYTES, _INT64S, _EXTERNAL = 0, 1, 2, 3, 6, 9
+_FIELD_OF_TYPE = {"uint8": _BYTES, "int8": 4, "int32": 5, "float32": 7}
+
+
+class Storage:
+    def __init__(self, snapshot: Snapshot, path: Path | None) -> None:
+        self._snapshots, self._path = [snapshot], path
+        self._keys = itertools.count()
+
+    def arrays(self, table: Fields, external: int, *fields: tuple[int, DTypeLike]) -> list[Array]:
+        """Views of some vectors of `table`, or of what its field `external` gives in their place."""
+        own = [table.array(field, dtype) for field, dtype in fields]
+        return self.external(table, external, *(each.dtype for each in own)) or own
+
+    def external(self, table: Fields, field: int, *dtypes: DTypeLike) -> list[Array] | None:
+        """Consecutive views of the `.weight` file, if `field` holds an offset and sizes. Spare ones are empty."""
+        if not (places := table.array(field, np.int64).tolist()):
+            return None
+        name, data = self._weight_file
+        if min(places) < 0 or sum(places) > len(data):
+            raise ModelError(f"its weights lie outside {name!r}, which is truncated or belongs to another model")
+        edges = list(itertools.accumulate(places + [0] * len(dtypes)))
+        return [np.frombuffer(data[edges[i] : edges[i + 1]], dtype) for i, dtype in enumerate(dtypes)]
+
+    def lazy(self, shape: Sequence[int], dtype: DType, compute: Callable[[], Array]) -> Constant:
+        """A constant whose elements, in order, `compute` reads from the files."""
+
+        def read() -> Array:
+            with np.errstate(all="ignore"):
+                array = np.array(compute(), dtype).reshape(shape)
+            for snapshot in self._snapshots:
+                snapshot.release(array.nbytes)
+            return array
+
+        return Constant(f"weight {next(self._keys)}", tuple(shape), dtype, read)
+
+    def floats(self, values: Array, *shape: int) -> Constant:
+        return self.lazy(checked_shape(shape or values.shape, values.size), FLOAT32, lambda: values)
+
+    def blob(self, blob: Fields) -> Constant:
+        shape, code = blob.integers(_DIMS), blob.integer(_TYPE, DataType.FLOAT)
+        dtype = run_time_type(code)
+        field: tuple[int, DTypeLike] = _FIELD_OF_TYPE[dtype.name], dtype
+        if code in (DataType.HALF, DataType.BFLOAT16):
+            field = _BYTES, np.uint8
+        elif code == DataType.INT64 and _INT64S in blob:
+            field = _INT64S, np.int64
+        [values] = self.arrays(blob, _EXTERNAL, field)
+        if code == DataType.BFLOAT16:
+            halves = values.view(np.uint16)
+            return self.lazy(checked_shape(shape, halves.size), dtype, lambda: _widened(halves))
+        if code == DataType.HALF:
+            values = values.view(np.float16)
+        elif values.dtype == np.int64:
+            values = values.clip(np.iinfo(INT32).min, np.iinfo(INT32).max)
+        if blob.byte(_LAYOUT) == Layout.NC4HW4 and len(shape) > 1:
+            return self.lazy(shape, dtype, _unpacker(values, shape))
+        return self.lazy(checked_shape(shape, values.size), dtype, lambda: values)
+
+    @cached_property
+    def _weight_file(self) -> tuple[str, memoryview]:
+        if self._path is None:
+            raise ModelError("its weights are in a `.weight` file, so it must be opened by its path")
+        name = f"{self._path.name}.weight"
+        self._snapshots.append(Snapshot.of(self._path.with_name(name)))
+        return name, self._snapshots[-1].data
+
+
+def checked_shape(shape: Sequence[int], count: int) -> Sequence[int]:
+    if len(shape) > 32 or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > 2**48:
+        raise ModelError(f"{list(shape[:32])} is not a shape")
+    if math.prod(shape) != count:
+        raise ModelError(f"a tensor of shape {list(shape)} holds {count} elements")
+    return shape
+
+
+def _widened(bfloats: Array) -> Array:
+    return (bfloats.astype(np.uint32) << 16).view(np.float32)
+
+
+def _unpacker(values: Array, shape: Sequence[int]) -> Callable[[], Array]:
+    """NC4HW4 is stored as [channels / 4, batch, positions, 4]."""
+    batch, channels, *others = shape
+    quads = values.reshape(checked_shape((-(-channels // 4), batch, *others, 4), values.size))
+    return lambda: np.moveaxis(quads, -1, 1).reshape(4 * len(quads), batch, *others)[:channels].swapaxes(0, 1)

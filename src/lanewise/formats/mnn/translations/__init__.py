@@ -1,0 +1,7 @@
+"""MNN's operators in ONNX's vocabulary: one module a family. Importing a family registers its translations."""
+
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

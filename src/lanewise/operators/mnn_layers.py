@@ -1,0 +1,172 @@
+"""MNN's pooling, resizing and normalisation, where their rules are not quite ONNX's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lanewise.errors import ModelError, ShapeError
+from lanewise.graph.arrays import FLOAT32, INT64, Array
+from lanewise.graph.primitives import Gather, Normalize, Pool, Window
+from lanewise.graph.sizes import Dim, ceil_div, larger, product, same
+from lanewise.graph.tensor import Tensor
+from lanewise.operators.recurrent import lstm, rnn
+from lanewise.operators.registry import dims, operator
+from lanewise.operators.resize import _scaled as scaled_length
+from lanewise.operators.resize import resize
+from lanewise.operators.shapes import pad
+from lanewise.operators.windows import windows_for
+
+
+@operator("lanewise.CaffePool")
+def caffe_pool(
+    x: Tensor,
+    *,
+    average: bool,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int],
+    pads: Sequence[int],
+    auto_pad: str,
+    ceil_mode: bool,
+    count_include_pad: bool,
+) -> Tensor:
+    """Unlike ONNX's, a window may be larger than the map or wholly outside it. Its maximum is then the edge's."""
+    declared = windows_for(x, kernel_shape, strides, (), pads, auto_pad)
+    windows = tuple(_fitted(*pair, ceil_mode) for pair in zip(declared, x.shape[2:], strict=True))
+    if average:
+        return x.apply(Pool("sum", windows)) / _counts(x, windows, count_include_pad)
+    if any(larger(each.before, each.after) >= each.size for each in windows):
+        x = pad(x, _pads(windows), axes=[2, 3], mode="edge")
+        windows = tuple(replace(each, before=0, after=0) for each in windows)
+    return x.apply(Pool("max", windows))
+
+
+def _fitted(window: Window, length: Dim, ceil_mode: bool) -> Window:
+    """The window with as much padding after the map as its last position needs."""
+    window.check()
+    slack = length + window.before + window.after - window.size
+    if slack >= 0 and not ceil_mode:
+        return window
+    travel = ceil_div(slack, window.stride) * window.stride if slack > 0 else 0
+    return replace(window, after=window.after + travel - slack)
+
+
+def _counts(x: Tensor, windows: tuple[Window, ...], with_padding: bool) -> Tensor | Dim:
+    """What each sum is divided by. Padding counts only as far after the map as it goes before it."""
+    if all(same(amount, 0) for amount in _pads(windows)):
+        return product(each.size for each in windows)
+    lengths = x.shape[2:]
+    if with_padding:
+        margins = [min(each.before, each.after) for each in windows]
+        rows = list(zip(windows, lengths, margins, strict=True))
+        lengths = tuple(each.before + length + margin for each, length, margin in rows)
+        windows = tuple(replace(each, before=0, after=each.after - margin) for each, _, margin in rows)
+    return x.like(1).expand(1, 1, *lengths).apply(Pool("sum", windows)).clip(1)
+
+
+def _pads(windows: tuple[Window, ...]) -> list[Dim]:
+    return [each.before for each in windows] + [each.after for each in windows]
+
+
+@operator("lanewise.Interpolate")
+def interpolate(
+    x: Tensor,
+    target: Tensor | None = None,
+    *,
+    sizes: Sequence[Dim] = (),
+    scales: Sequence[float] = (),
+    mode: str,
+    coordinates: str,
+) -> Tensor:
+    """`target` holds sizes or scales for every axis, or the sizes of the last two.
+
+    `sizes` and `scales` end with the last axis. Stored scales only set the sizes, as they do for `align_corners`.
+    The modes `floor` and `round` take the nearest element.
+    """
+    factors: list[float] = []
+    if target and target.dtype.kind == "f" and target.size == x.rank:
+        scales = factors = x.builder.value(target).tolist()
+    elif target:
+        sizes = dims(target.cast(INT64))
+    else:
+        sizes, scales = sizes[2 - x.rank :], scales[2 - x.rank :]
+    kept = x.rank - len(sizes or scales)
+    if kept < 0:
+        raise ShapeError(f"{list(sizes or scales)} has more axes than {list(x.shape)}")
+    shape = (*x.shape[:kept], *(sizes or map(scaled_length, x.shape[kept:], scales)))
+    if coordinates == "align_corners":
+        factors = []
+    if mode in ("floor", "round"):
+        return _nearest(x, shape, factors, coordinates, 0.499 if mode == "round" else 0.0)
+    numbers = x.builder.numbers
+    given = (numbers(factors, FLOAT32), None) if factors else (None, numbers(shape, INT64))
+    return resize(x, None, *given, mode=mode, coordinate_transformation_mode=coordinates)
+
+
+def _nearest(x: Tensor, shape: Sequence[Dim], factors: Sequence[float], coordinates: str, nudge: float) -> Tensor:
+    for axis in reversed(range(x.rank)):
+        source, target, factor = x.shape[axis], shape[axis], factors[axis] if factors else None
+        if not (same(source, target) and factor in (None, 1)):
+            arguments = source, target, factor, coordinates, nudge
+            x = x.apply(Gather(axis), x.builder.table(_sources, *arguments, shape=(target,), dtype=INT64))
+    return x
+
+
+def _sources(source: int, target: int, factor: float | None, coordinates: str, nudge: float) -> Array:
+    """MNN multiplies where ONNX divides, in float32, and that at times picks another element."""
+    step = 1 / np.float32(factor) if factor else np.float32(source) / np.float32(target)
+    offset = np.float32(0)
+    if coordinates == "align_corners":
+        step = np.float32(source - 1) / np.float32(max(target - 1, 1))
+    elif coordinates == "tf_half_pixel_for_nn":
+        offset = step / 2
+    elif coordinates == "half_pixel" or (coordinates == "pytorch_half_pixel" and target > 1):
+        offset = step / 2 - 0.5
+    positions: Array = np.floor(np.arange(target, dtype=np.float32) * step + offset + nudge)
+    return positions.clip(0, source - 1)
+
+
+@operator("lanewise.Recurrent")
+def recurrent_layer(
+    x: Tensor, weights: Tensor, recurrent: Tensor, bias: Tensor, *initial: Tensor | None, of: str
+) -> Sequence[Tensor]:
+    """An `LSTM` or an `RNN` with one bias, and with as many directions as it has weights for."""
+    direction = "bidirectional" if weights.shape[0] == 2 else "forward"
+    biases = pad(bias, [0, bias.shape[1]], axes=[1])
+    return (lstm if of == "LSTM" else rnn)(x, weights, recurrent, biases, None, *initial, direction=direction)
+
+
+@operator("lanewise.RationalGelu")
+def rational_gelu(x: Tensor) -> Tensor:
+    """GELU's tanh form, with the [7/6] Padé approximant for tanh. Its error of 1e-4 adds up over layers."""
+    y = (x * (x * x * (0.044715 * math.sqrt(2 / math.pi)) + math.sqrt(2 / math.pi))).clip(-5, 5)
+    square = y * y
+    above = y * (((square + 378) * square + 17325) * square + 135135)
+    below = ((square * 56 + 6300) * square + 124740) * square + 270270
+    return x * ((above / below).clip(-0.5, 0.5) + 0.5)
+
+
+@operator("lanewise.Normalize")
+def normalize(
+    x: Tensor,
+    scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    axes: Sequence[int],
+    epsilon: float,
+    centred: bool,
+) -> Tensor:
+    """Layer normalisation over any axes, or RMS normalisation unless `centred`. The scale and the bias are flat."""
+    named = tuple(sorted({x.axis(axis) for axis in axes}))
+    if not named:
+        raise ModelError("it names no axis")
+    normal = x.apply(Normalize(named, epsilon)) if centred else x / _root_mean_square(x, named, epsilon)
+    if not (scale and bias):
+        return normal
+    shape = [x.shape[axis] if axis in named else 1 for axis in range(named[0], x.rank)]
+    return normal * scale.reshape(*shape) + bias.reshape(*shape)
+
+
+def _root_mean_square(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    return ((x * x).reduce("mean", axes) + epsilon).sqrt()
