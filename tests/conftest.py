@@ -3,13 +3,15 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _cache = tempfile.TemporaryDirectory()
 os.environ["LANEWISE_CACHE_DIR"] = _cache.name
 
-from support.devices import DEVICES  # noqa: E402
+from support.devices import DEVICES, GPUS  # noqa: E402
+from support.gpu import IS_OPENGL_ES  # noqa: E402
+from support.metal import TRANSLATOR, record_shaders, to_metal  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -26,8 +28,35 @@ settings.load_profile("seeded")
 @pytest.fixture(params=DEVICES, ids=str)
 def device(request, monkeypatch):
     """Each backend under test, in each of its configurations."""
+    if request.param in GPUS and is_hypothesis_test(request.function):
+        # A software driver takes up to a second to compile a shader, so each API gets its own few examples.
+        fewer = settings(max_examples=max(settings().max_examples // 4, 1))
+        monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
     request.param.install(monkeypatch)
     return request.param
+
+
+@pytest.fixture(params=GPUS, ids=str)
+def gpu(request, monkeypatch):
+    """Each API that this system should have."""
+    request.param.install(monkeypatch)
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def shaders_translate_to_metal(monkeypatch):
+    """Every shader that any test makes also goes through the translator to Metal's language."""
+    shaders = record_shaders(monkeypatch)
+    yield
+    if TRANSLATOR.exists():
+        for shader in shaders:
+            to_metal(shader)
+
+
+def pytest_collection_modifyitems(items):
+    """A process has either OpenGL or OpenGL ES, so a second run repeats only the tests that use it."""
+    if IS_OPENGL_ES:
+        items[:] = [item for item in items if "opengl-es" in item.name]
 
 
 @pytest.fixture

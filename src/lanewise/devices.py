@@ -3,30 +3,37 @@
 import os
 from numbers import Integral
 
+from lanewise.backends.gpu import adapters
 from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.errors import InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
 
-_BACKENDS = ("cpu", "reference")
-_PRECISIONS = ("fp32",)
+_PRECISIONS = {"cpu": ("fp32",), "reference": ("fp32",)} | dict.fromkeys(("gpu", *adapters.APIS), ("fp32", "fp16"))
+"""Those that each backend has."""
 
 
 def open_backends(name: str, threads: int | None, precision: str) -> list[Backend]:
     """The backend asked for, then those that it falls back to."""
-    if name not in _BACKENDS:
-        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(_BACKENDS)}")
-    if precision not in _PRECISIONS:
-        raise UnsupportedError(
-            f"the precision {precision!r} is not available; choose from {', '.join(_PRECISIONS)}"
-        )
+    if not isinstance(name, str) or name not in _PRECISIONS:
+        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(_PRECISIONS)}")
+    if precision not in _PRECISIONS[name]:
+        choices = ", ".join(_PRECISIONS[name])
+        raise UnsupportedError(f"the precision {precision!r} is not available on {name}; choose from {choices}")
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
     if name == "reference":
         return [ReferenceBackend()]
     from lanewise.backends.cpu.backend import CpuBackend
 
-    return [CpuBackend(int(threads or _usable_cores())), ReferenceBackend()]
+    on_host: list[Backend] = [CpuBackend(int(threads or usable_cores())), ReferenceBackend()]
+    return on_host if name == "cpu" else [open_gpu(adapters.choose(name), precision), *on_host]
 
 
-def _usable_cores() -> int:
+def open_gpu(adapter: adapters.Adapter, precision: str) -> Backend:
+    from lanewise.backends.gpu.backend import GpuBackend
+
+    return GpuBackend(adapter, halves=precision == "fp16")
+
+
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

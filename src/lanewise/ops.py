@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lanewise.backends.reference.primitives import evaluate
 from lanewise.devices import open_backends
-from lanewise.errors import InputError
+from lanewise.errors import DeviceError, InputError
 from lanewise.feeds import as_array
 from lanewise.graph.arrays import FLOAT32, INT64, Array
 from lanewise.graph.builder import Builder
@@ -125,7 +125,11 @@ def _run(call: _Call, arrays: list[Array], backend: str, threads: int | None, pr
     if not all(isinstance(option, Hashable) for option in (backend, threads, precision)):
         raise InputError("backend and precision must be strings, and threads a whole number or None")
     units = tuple([tuple([size == 1 for size in array.shape]) for array in arrays])
-    return _engine(call, units, backend, threads, precision).run(arrays)[0]
+    try:
+        return _engine(call, units, backend, threads, precision).run(arrays)[0]
+    except DeviceError:
+        _engine.cache_clear()  # The device may be lost, and a new engine opens it afresh.
+        raise
 
 
 @lru_cache(maxsize=64)

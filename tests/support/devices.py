@@ -1,10 +1,13 @@
 """The backends that the one backend suite runs on."""
 
+import sys
 from dataclasses import dataclass, replace
 
 import lanewise
 from lanewise.backends.cpu import backend as cpu
 from lanewise.backends.cpu.codegen.target import default_target
+from lanewise.backends.gpu import backend as gpu_backend
+from support import gpu
 from support.guarded import GuardedMemory
 
 
@@ -65,10 +68,31 @@ class Cpu(Device):
         return GuardedMemory(self.edge).guarded(array)
 
 
+@dataclass(frozen=True)
+class Gpu(Device):
+    """Through one API, with new buffers full of NaN. Only the nodes that `must_stay` names may not fall back."""
+
+    def __str__(self):
+        return "opengl-es" if self.backend == "opengl" and gpu.IS_OPENGL_ES else self.backend
+
+    def install(self, monkeypatch):
+        super().install(monkeypatch)
+        gpu.require_adapter(self.backend)
+        monkeypatch.setattr(gpu_backend, "Memory", gpu.PoisonedMemory)
+
+    def run(self, session, feeds):
+        with gpu.declined_nodes() as declined:
+            outputs = session.run(feeds)
+        assert [(node.origin, reason) for node, reason in declined if gpu.must_stay(node)] == []
+        return outputs
+
+
+GPUS = [Gpu("metal")] if sys.platform == "darwin" else [Gpu("vulkan"), Gpu("opengl")]
 DEVICES = [
     Device("reference"),
     Cpu("cpu", lanes=4, registers=32, threads=3, edge="start"),
     Cpu("cpu", lanes=8, registers=16, threads=1, edge="end"),
     Cpu("cpu", lanes=8, registers=16, threads=5, edge="shared"),
     Cpu("cpu", lanes=16, registers=32, threads=2, edge="end"),
+    *GPUS,
 ]

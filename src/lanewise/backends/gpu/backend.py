@@ -1,0 +1,74 @@
+"""A GPU behind the backend contract."""
+
+import math
+from collections.abc import Sequence
+
+import lanewise.backends.gpu.creators  # noqa: F401  (registers the creators)
+from lanewise.backends.gpu.adapters import Adapter
+from lanewise.backends.gpu.creators.convolution import padded_shapes
+from lanewise.backends.gpu.device import open_device
+from lanewise.backends.gpu.expressions import unless_supported
+from lanewise.backends.gpu.lowering import CHANNELS, Lowering, creators, shape_of
+from lanewise.backends.gpu.memory import Memory
+from lanewise.backends.gpu.plan import GpuProgram
+from lanewise.backends.gpu.storage import TEXEL, beyond_int32, is_held
+from lanewise.graph.arrays import FLOAT32, INT64
+from lanewise.graph.graph import Graph, Node
+from lanewise.graph.primitives import Concat, Conv, MatMul
+from lanewise.graph.sizes import Shape, derive, same
+from lanewise.graph.tensor import Tensor
+
+_LARGEST_ISLAND = 16
+_OWN_BUFFERS = 3
+"""A kernel binds what it reads and, at most, its output, its partial sums and the error word."""
+
+
+class GpuBackend:
+    def __init__(self, adapter: Adapter, halves: bool) -> None:
+        self.name, self._halves = adapter.api, halves
+        self._memory = Memory(open_device(adapter))
+        self._limits = self._memory.device.limits
+
+    def decline(self, node: Node) -> str | None:
+        reasons = (
+            creators.decline(node),
+            *map(self._unless_held, (*node.reads, node.output)),
+            unless_supported(node.tail.expression) if node.tail else None,
+            self._unless_bindable(node),
+        )
+        return next(filter(None, reasons), None)
+
+    def is_worth_copies(self, nodes: Sequence[Node]) -> bool:
+        """A few passes over memory take the host no longer than sending it there and back."""
+        return len(nodes) > _LARGEST_ISLAND or any(isinstance(node.primitive, Conv | MatMul) for node in nodes)
+
+    def prepare(self, stage: Graph) -> GpuProgram:
+        return GpuProgram(Lowering(stage, self._memory, self._halves))
+
+    def _unless_held(self, tensor: Tensor) -> str | None:
+        if not is_held(tensor.dtype):
+            return f"no kernel for {tensor.dtype}"
+        if same(tensor.size, 0):
+            return "no kernel for an empty tensor"
+        if tensor.constant and tensor.dtype == INT64 and (value := beyond_int32(tensor.constant.array())):
+            return f"the constant {value} does not fit in 32 bits"
+        return self._unless_it_fits(shape_of(tensor))
+
+    def _unless_it_fits(self, shape: Shape) -> str | None:
+        if derive(_most_elements, *shape) * FLOAT32.itemsize > self._limits.buffer_bytes:
+            return f"a tensor of shape {list(shape)} may not fit in a buffer of {self._limits.buffer_bytes} bytes"
+        return None
+
+    def _unless_bindable(self, node: Node) -> str | None:
+        count = len(set(node.reads))
+        if count + _OWN_BUFFERS > self._limits.buffers and not isinstance(node.primitive, Concat):
+            return f"a kernel cannot read {count} tensors"
+        if isinstance(node.primitive, Conv):
+            return next(filter(None, map(self._unless_it_fits, padded_shapes(node))), None)
+        return None
+
+
+def _most_elements(*shape: int) -> int:
+    """With the padding of whichever axis the texels come to run along."""
+    sizes = shape[-1], shape[min(CHANNELS, len(shape) - 1)]
+    return max(math.prod(shape) // size * (size + -size % TEXEL) for size in sizes)

@@ -1,0 +1,5 @@
+"""For each primitive: which shader runs it, in what layout, with how many workgroups."""
+
+from lanewise.backends.gpu.creators import convolution, elementwise, indexing, matmul, moves, pooling, reductions
+
+__all__ = ["convolution", "elementwise", "indexing", "matmul", "moves", "pooling", "reductions"]

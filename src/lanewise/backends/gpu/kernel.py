@@ -1,0 +1,183 @@
+"""Puts a shader together: .wgsl files, and the functions through which they reach their tensors.
+
+Sizes and strides are arguments, never part of the text, so one pipeline serves every shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from lanewise.backends.gpu import expressions
+from lanewise.backends.gpu.sources import source, unrolled
+from lanewise.backends.gpu.storage import FORMATS, TEXEL, scalar_type
+from lanewise.backends.gpu.view import Buffer, View, texel_grid
+from lanewise.graph.arrays import INT64, DType
+from lanewise.graph.expression import Expression
+from lanewise.graph.sizes import Dim, Shape, ceil_div, product
+
+THREADS = 256
+
+
+@dataclass(frozen=True)
+class Sink:
+    """Where a kernel's results go: through a tail, whose further operands have the output's shape, to texels."""
+
+    output: View
+    lanes: int
+    tail: Expression
+    operands: tuple[View, ...] = ()
+
+    @staticmethod
+    def plain(output: View, lanes: int) -> Sink:
+        return Sink(output, lanes, Expression.identity(output.dtype))
+
+    @staticmethod
+    def temporary(shape: Shape, dtype: DType, lanes: int = -1) -> Sink:
+        lanes %= len(shape)
+        return Sink.plain(View.in_texels(shape, dtype, lanes), lanes)
+
+    def with_leading_axis(self) -> Sink:
+        def raised(view: View) -> View:
+            return view.expand((1, *view.shape))
+
+        operands = tuple(map(raised, self.operands))
+        return replace(self, output=raised(self.output), lanes=self.lanes + 1, operands=operands)
+
+
+class Kernel:
+    """A shader that computes in vectors of `dtype`, and passes results of that type, or of `result`, to `store`."""
+
+    def __init__(self, sink: Sink, dtype: DType, result: DType | None = None) -> None:
+        self.sink, self.name = sink, ""
+        self.groups: Dim = 0
+        self.sizes: dict[str, Dim] = {}
+        """The fields of `sizes` in the shader, after the number of its step."""
+        self.buffers: dict[Buffer, DType] = {}
+        """In the order of their bindings. The error word, if the kernel `reports`, comes after them."""
+        self.written: set[Buffer] = set()
+        self.reports = False
+        self._constants: dict[str, object] = {}
+        self._parts = {"common": source("common"), "Vector": f"alias Vector = vec4<{scalar_type(dtype)}>;"}
+        self.constants(THREADS=THREADS, RANK=len(sink.output.shape), LANES=sink.lanes)
+        self._declare_store(result or dtype)
+
+    def main(self, name: str, /, **blanks: object) -> None:
+        """Include the file that has the entry point."""
+        self.name = name
+        self.include(name, **blanks)
+
+    def include(self, name: str, /, **blanks: object) -> None:
+        self._parts[name] = source(name, **blanks)
+
+    def constants(self, **values: int | tuple[int, ...]) -> None:
+        """Bake values into the shader."""
+        for name, value in values.items():
+            self._constants[name] = (
+                f"array({', '.join(map(str, value))})" if isinstance(value, tuple) else str(value).lower()
+            )
+
+    def arguments(self, **sizes: Dim) -> None:
+        self.sizes |= sizes
+
+    def shape_argument(self, name: str, dims: Shape) -> None:
+        """Define `name()`, which gives `dims` as an array."""
+        fields = ", ".join(self._argument(f"{name}_{axis}", size) for axis, size in enumerate(dims))
+        self._parts[name] = f"fn {name}() -> array<i32, {len(dims)}> {{ return array({fields}); }}"
+
+    def locate(self, name: str, view: View) -> None:
+        """Define `name_address(at)`."""
+        terms = [self._argument(f"{name}_offset", view.offset)]
+        for axis, stride in enumerate(view.strides):
+            step = self._argument(f"{name}_stride_{axis}", stride if view.moves(axis) else 0)
+            terms.append(
+                f"(at[{axis}] >> 2) * {step} + (at[{axis}] & 3)" if axis == view.blocked else f"at[{axis}] * {step}"
+            )
+        self._parts[f"{name}_address"] = source(
+            "access/address", name=name, rank=len(view.shape), address=" + ".join(terms)
+        )
+
+    def read(self, name: str, view: View, lanes: int | None = None) -> None:
+        """Define `name_element(at)` and, given an axis, `name(at)` for the four elements from there along it."""
+        self.locate(name, view)
+        blanks = {"name": name, "rank": len(view.shape), "scalar": scalar_type(view.dtype), "lanes": lanes}
+        blanks |= {"buffer": self._bind(view), "decode": FORMATS[view.dtype].decode}
+        self._parts[f"{name}_element"] = source("access/element", **blanks)
+        if lanes is None:
+            return
+        if not view.moves(lanes):
+            self._parts[name] = source("access/repeated", **blanks)
+        elif view.has_texels_along(lanes):
+            self._parts[name] = source("access/texel", **blanks)
+        else:
+            self._argument(f"{name}_last", view.shape[lanes] - 1)
+            self._parts[name] = source("access/scattered", **blanks)
+
+    def write(self, name: str, view: View) -> str:
+        """Define `name_address(at)`, and give the name of the array of texels."""
+        self.locate(name, view)
+        self.written.add(view.buffer)
+        return self._bind(view)
+
+    def positions(self, name: str, shape: Shape, axes: Iterable[int], lanes: int | None = None) -> Dim:
+        """Define `name(index, base)`, which counts through `axes`, by texels along `lanes`. Gives the count."""
+        grid, axes, steps = shape if lanes is None else texel_grid(shape, lanes), list(axes), []
+        for axis in reversed(axes):
+            scale = TEXEL if axis == lanes else 1
+            if axis == axes[0]:
+                steps.append(f"at[{axis}] = {scale} * i32(rest);")
+            else:
+                size = f"u32({self._argument(f'{name}_size_{axis}', grid[axis])})"
+                steps += [f"at[{axis}] = {scale} * i32(rest % {size});", f"rest /= {size};"]
+        self._parts[name] = source("access/position", name=name, rank=len(shape), steps="\n    ".join(steps))
+        return product(grid[axis] for axis in axes)
+
+    def output_positions(self) -> Dim:
+        shape = self.sink.output.shape
+        return self.positions("output_position", shape, range(len(shape)), self.sink.lanes)
+
+    def thread_a_texel(self) -> None:
+        """Give each texel of the output a thread."""
+        items = self.output_positions()
+        self.arguments(items=items)
+        self.groups = ceil_div(items, THREADS)
+
+    def check_int64(self) -> None:
+        self.include("int64")
+        self.reports = True
+
+    def source(self) -> str:
+        fields = "".join(f"    {name}: i32,\n" for name in ("step", *self.sizes))
+        lines = [f"struct Sizes {{\n{fields}}}", "@group(0) @binding(0) var<uniform> sizes: Sizes;"]
+        for binding, (buffer, dtype) in enumerate(self.buffers.items(), 1):
+            access, texel = "read_write" if buffer in self.written else "read", FORMATS[dtype].texel
+            lines.append(f"@group(0) @binding({binding}) var<storage, {access}> buffer_{binding}: array<{texel}>;")
+        if self.reports:
+            lines.append(source("access/fault", binding=len(self.buffers) + 1))
+        lines += [f"const {name} = {value};" for name, value in self._constants.items()]
+        return unrolled("\n".join([*lines, *self._parts.values()]), self._constants)
+
+    def _argument(self, name: str, value: Dim) -> str:
+        self.sizes[name] = value
+        return f"sizes.{name}"
+
+    def _bind(self, view: View) -> str:
+        """Views of one buffer share a binding: it may not be bound both to read and to write."""
+        self.buffers.setdefault(view.buffer, view.dtype)
+        return f"buffer_{list(self.buffers).index(view.buffer) + 1}"
+
+    def _declare_store(self, result: DType) -> None:
+        output, lanes, tail = self.sink.output, self.sink.lanes, self.sink.tail
+        self.arguments(output_length=output.shape[lanes])
+        operands = ["result"]
+        for index, operand in enumerate(self.sink.operands):
+            self.read(f"operand{index}", operand, lanes)
+            operands.append(f"operand{index}(at)")
+        lines, value = expressions.statements(tail, operands)
+        if tail.calls:
+            self.include("functions")
+        if any(step.dtype == INT64 for step in tail.calls):
+            self.check_int64()
+            lines.insert(0, "live_lanes = lanes_before(at[LANES], sizes.output_length);")
+        blanks = {"buffer": self.write("output", output), "encode": FORMATS[output.dtype].encode, "value": value}
+        self.include("access/store", scalar=scalar_type(result), tail="\n    ".join(lines), **blanks)

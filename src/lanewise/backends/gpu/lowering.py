@@ -1,0 +1,164 @@
+"""What a creator works with: the views of a stage's tensors, and the executions made so far."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lanewise.backends.gpu.device import Pipeline
+from lanewise.backends.gpu.kernel import Kernel, Sink
+from lanewise.backends.gpu.memory import Memory
+from lanewise.backends.gpu.precision import full_precision
+from lanewise.backends.gpu.storage import FLOAT16, TEXEL, encode, stored_type
+from lanewise.backends.gpu.view import Buffer, View, is_whole_texels
+from lanewise.graph.arrays import FLOAT32, INT32, Array, DType
+from lanewise.graph.graph import Graph, Node
+from lanewise.graph.primitives import Concat, Conv, Pool, RoiPool
+from lanewise.graph.sizes import Dim, Shape, product, same
+from lanewise.graph.tensor import Tensor
+from lanewise.runtime.backend import Creators
+
+CHANNELS = 1
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One kernel, bound to a node's buffers and weights. Its sizes are still symbolic."""
+
+    node: Node
+    kernel: str
+    pipeline: Pipeline
+    buffers: tuple[Buffer, ...]
+    sizes: Shape
+    groups: Dim
+
+
+class Lowering:
+    """On the device a scalar has the shape [1]."""
+
+    def __init__(self, stage: Graph, memory: Memory, halves: bool) -> None:
+        self.stage, self.memory = stage, memory
+        self._full = full_precision(stage) if halves else None
+        self.fault = View.row_major((TEXEL,), INT32)
+        self.inputs = [View.row_major(shape_of(each), self.stored_type(each)) for each in stage.inputs]
+        self.views = dict(zip(stage.inputs, self.inputs, strict=True))
+        self.executions: list[Execution] = []
+        self.lanes: dict[Tensor, int] = {}
+        """Of the tensors that have been allocated."""
+        outputs = {}
+        for self._node in stage.nodes:
+            creators.create(self, self._node)
+            if (tensor := self._node.output) in stage.outputs:
+                outputs[tensor] = self._row_major(self.views[tensor])
+        self.outputs = [outputs[tensor] for tensor in stage.outputs]
+
+    def stored_type(self, tensor: Tensor) -> DType:
+        is_halved = self._full is not None and tensor.dtype == FLOAT32 and tensor not in self._full
+        return FLOAT16 if is_halved else stored_type(tensor.dtype)
+
+    def view(self, tensor: Tensor, shape: Shape | None = None, lanes: int = -1) -> View:
+        """`tensor`, in another shape if one is given. A constant is packed in texels along `lanes`."""
+        shape = shape or shape_of(tensor)
+        if tensor.constant:
+            return self._packed(tensor, tuple(map(int, shape)), lanes % len(shape))
+        return self.reshaped(self.views[tensor], shape, lanes)
+
+    def operand(self, tensor: Tensor, shape: Shape, lanes: int) -> View:
+        """`tensor`, broadcast to `shape`."""
+        return self.view(tensor, (1,) * (len(shape) - tensor.rank) + tensor.shape, lanes).expand(shape)
+
+    def lanes_for(self, tensor: Tensor, *sources: View) -> int:
+        """The axis for the texels of `tensor`: the channels or the last, as in a source of its rank if possible."""
+        last = len(shape_of(tensor)) - 1
+        if last <= CHANNELS:
+            return last
+        for source in sources:
+            for axis in last, CHANNELS:
+                if source.moves(axis) and source.has_texels_along(axis):
+                    return axis
+        is_picture = any(isinstance(each.primitive, Conv | Pool | RoiPool) for each in self.stage.consumers[tensor])
+        return CHANNELS if is_picture or same(tensor.shape[last], 1) else last
+
+    def allocate(self, tensor: Tensor, lanes: int) -> View:
+        """Memory for `tensor`: its place in a concatenation if it can be written there, or else its own."""
+        if tensor not in self.views:
+            self.lanes[tensor] = lanes
+            own = View.in_texels(shape_of(tensor), self.stored_type(tensor), lanes)
+            self.views[tensor] = self._place_in_concat(tensor, lanes) or own
+        return self.views[tensor]
+
+    def sink(self, node: Node, lanes: int) -> Sink:
+        """The output of `node`, newly allocated, behind its tail."""
+        output = self.allocate(node.output, lanes)
+        if not node.tail:
+            return Sink.plain(output, lanes)
+        operands = (self.operand(each, output.shape, lanes) for each in node.tail.operands)
+        return Sink(output, lanes, node.tail.expression, tuple(operands))
+
+    def reshaped(self, source: View, shape: Shape, lanes: int = -1) -> View:
+        """`source` in another shape. If that takes a copy, its texels run along `lanes`."""
+        return source.reshape(shape) or self.reshape_into(source, Sink.temporary(shape, source.dtype, lanes))
+
+    def reshape_into(self, source: View, sink: Sink) -> View:
+        k = Kernel(sink, source.dtype)
+        k.main("reshape")
+        k.read("x", source)
+        k.constants(X_RANK=len(source.shape))
+        k.positions("x_position", source.shape, range(len(source.shape)))
+        k.locate("flat", View.row_major(sink.output.shape, source.dtype))
+        k.thread_a_texel()
+        self.launch(k)
+        return sink.output
+
+    def copy(self, source: View, sink: Sink) -> View:
+        k = Kernel(sink, source.dtype)
+        k.main("elementwise")
+        k.read("x", source, sink.lanes)
+        k.thread_a_texel()
+        self.launch(k)
+        return sink.output
+
+    def launch(self, k: Kernel) -> None:
+        """Compile a kernel, and add it to the stage."""
+        buffers = (*k.buffers, self.fault.buffer) if k.reports else tuple(k.buffers)
+        writes = tuple(buffer in k.written or buffer is self.fault.buffer for buffer in buffers)
+        pipeline = self.memory.device.pipeline(k.source(), writes)
+        self.executions.append(Execution(self._node, k.name, pipeline, buffers, tuple(k.sizes.values()), k.groups))
+
+    def _row_major(self, source: View) -> View:
+        if source.is_row_major():
+            return source
+        return self.reshape_into(source, Sink.temporary((product(source.shape),), source.dtype))
+
+    def _packed(self, tensor: Tensor, shape: tuple[int, ...], lanes: int) -> View:
+        """The axis `lanes` goes last, so that threads which differ along it read neighbouring texels."""
+        constant, dtype = tensor.constant, self.stored_type(tensor)
+        assert constant
+        order = [*(axis for axis in range(len(shape)) if axis != lanes), lanes]
+        spare = -shape[lanes] % TEXEL if shape[lanes] > TEXEL // 2 else 0
+
+        def pack() -> Array:
+            array = constant.array().reshape(shape).transpose(order)
+            return encode(np.pad(array, [(0, 0)] * (len(shape) - 1) + [(0, spare)]) if spare else array, dtype)
+
+        buffer = self.memory.weights((constant.key, shape, lanes, dtype), pack)
+        padded = View.dense(buffer, dtype, (*(shape[axis] for axis in order[:-1]), shape[lanes] + spare))
+        return padded.slice(len(shape) - 1, 0, shape[lanes]).transpose(np.argsort(order).tolist())
+
+    def _place_in_concat(self, tensor: Tensor, lanes: int) -> View | None:
+        for reader in self.stage.consumers[tensor]:
+            if isinstance(reader.primitive, Concat) and self.stored_type(reader.output) == self.stored_type(tensor):
+                axis = reader.primitive.axis
+                start = sum(part.shape[axis] for part in reader.inputs[: reader.inputs.index(tensor)])
+                is_aligned = axis != lanes or (is_whole_texels(start) and is_whole_texels(tensor.shape[axis]))
+                if is_aligned and self.lanes.get(reader.output, lanes) == lanes:
+                    return self.allocate(reader.output, lanes).slice(axis, start, tensor.shape[axis])
+        return None
+
+
+def shape_of(tensor: Tensor) -> Shape:
+    return tensor.shape or (1,)
+
+
+creators: Creators[Lowering] = Creators()

@@ -1,0 +1,72 @@
+// In every kernel.
+//
+// A kernel works on texels: four neighbouring positions of the axis `LANES`. Lanes past the end of that axis hold
+// garbage, which may be NaN. It reaches tensors through the functions of access/, by logical position.
+//
+// Mesa's software drivers end a thread's loops after 65,535 iterations in all, so every kernel bounds its loops.
+
+alias Position = array<i32, RANK>;
+
+struct Invocation {
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) groups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+}
+
+// Workgroups form rows, because one dimension holds only 65,535. The last row may have some to spare.
+fn group_of(invocation: Invocation) -> i32 {
+    return i32(invocation.group.y * invocation.groups.x + invocation.group.x);
+}
+
+fn item_of(invocation: Invocation) -> i32 {
+    return group_of(invocation) * THREADS + i32(invocation.thread);
+}
+
+fn lanes_from(first: i32) -> vec4<i32> {
+    return first + vec4(0, 1, 2, 3);
+}
+
+fn lanes_before(first: i32, end: i32) -> vec4<bool> {
+    return lanes_from(first) < vec4(end);
+}
+
+// WGSL has no literal for infinity or NaN, and refuses them in constant expressions.
+fn real(bits: u32) -> vec4<f32> {
+    return vec4(bitcast<f32>(bits));
+}
+
+fn infinity() -> vec4<f32> {
+    return real(0x7f800000u);
+}
+
+fn magnitude_bits(x: vec4<f32>) -> vec4<u32> {
+    return bitcast<vec4<u32>>(x) & vec4(0x7fffffffu);
+}
+
+// By the bits, because a driver may assume that x == x.
+fn is_nan(x: vec4<f32>) -> vec4<bool> {
+    return magnitude_bits(x) > vec4(0x7f800000u);
+}
+
+fn is_finite(x: vec4<f32>) -> vec4<bool> {
+    return magnitude_bits(x) < vec4(0x7f800000u);
+}
+
+// The nearest float16, ties to even. Left to `pack2x16float`, some drivers would round towards zero.
+fn nearest_half(x: vec4<f32>) -> vec4<f32> {
+    let bits = bitcast<vec4<u32>>(x);
+    let normal = bitcast<vec4<f32>>((bits + 0xfffu + ((bits >> vec4(13u)) & vec4(1u))) & vec4(0xffffe000u));
+    let subnormal = round(x * 0x1p24f) * 0x1p-24f;
+    let overflow = select(infinity(), -infinity(), x < vec4(0.0));
+    let finite = select(normal, subnormal, abs(x) < vec4(0x1p-14f));
+    return select(select(finite, overflow, abs(x) >= vec4(65520.0)), x, is_nan(x));
+}
+
+fn to_halves(x: vec4<f32>) -> vec2<u32> {
+    let nearest = nearest_half(x);
+    return vec2(pack2x16float(nearest.xy), pack2x16float(nearest.zw));
+}
+
+fn from_halves(words: vec2<u32>) -> vec4<f32> {
+    return vec4(unpack2x16float(words.x), unpack2x16float(words.y));
+}

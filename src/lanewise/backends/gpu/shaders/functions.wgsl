@@ -1,0 +1,124 @@
+// The elementwise functions that WGSL lacks, leaves open at their edges, or may compute too roughly.
+
+fn not_a_number() -> vec4<f32> {
+    return real(0x7fc00000u);
+}
+
+fn keep_nan(x: vec4<f32>, result: vec4<f32>) -> vec4<f32> {
+    return select(result, x, is_nan(x));
+}
+
+fn maximum(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
+    return keep_nan(a, keep_nan(b, max(a, b)));
+}
+
+fn minimum(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
+    return keep_nan(a, keep_nan(b, min(a, b)));
+}
+
+fn with_sign_of(x: vec4<f32>, magnitude: vec4<f32>) -> vec4<f32> {
+    return bitcast<vec4<f32>>(magnitude_bits(magnitude) | (bitcast<vec4<u32>>(x) & vec4(0x80000000u)));
+}
+
+fn square_root(x: vec4<f32>) -> vec4<f32> {
+    return select(sqrt(x), not_a_number(), x < vec4(0.0));
+}
+
+fn logarithm(x: vec4<f32>) -> vec4<f32> {
+    // Near 1 the built-in is only good to 2^-21 absolute, so the series of 2 atanh(s) takes over.
+    let s = (x - 1.0) / (x + 1.0);
+    let z = s * s;
+    let series = s * (2.0 + z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0)))));
+    let positive = select(x, select(log(x), series, z < vec4(0.04)), is_finite(x));
+    return select(select(positive, -infinity(), x == vec4(0.0)), not_a_number(), x < vec4(0.0));
+}
+
+fn power(base: vec4<f32>, exponent: vec4<f32>) -> vec4<f32> {
+    let whole = trunc(exponent) == exponent;
+    let odd = whole & (trunc(exponent * 0.5) != exponent * 0.5);
+    let magnitude = exp(exponent * logarithm(abs(base)));
+    let with_sign = select(magnitude, with_sign_of(base, magnitude), odd);
+    let result = select(with_sign, not_a_number(), (base < vec4(0.0)) & is_finite(base) & !whole);
+    let is_one = (exponent == vec4(0.0)) | (base == vec4(1.0)) | ((base == vec4(-1.0)) & whole & !odd);
+    return select(result, vec4(1.0), is_one);
+}
+
+fn sigmoid(x: vec4<f32>) -> vec4<f32> {
+    let small = exp(-abs(x));
+    return keep_nan(x, select(vec4(1.0), small, x < vec4(0.0)) / (1.0 + small));
+}
+
+// Metal's built-in overflows to NaN for large arguments.
+fn hyperbolic_tangent(x: vec4<f32>) -> vec4<f32> {
+    let z = x * x;
+    let series = x * (1.0 + z * (-1.0 / 3.0 + z * (2.0 / 15.0 + z * (-17.0 / 315.0))));
+    let small = exp(-2.0 * abs(x));
+    return keep_nan(x, select(with_sign_of(x, (1.0 - small) / (1.0 + small)), series, z < vec4(0.03)));
+}
+
+// Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere.
+fn erf(x: vec4<f32>) -> vec4<f32> {
+    let z = x * x;
+    let series = 1.128379167 * x * (1.0 + z * (-1.0 / 3.0 + z * (1.0 / 10.0 + z * (-1.0 / 42.0 + z / 216.0))));
+    let t = 1.0 / (1.0 + 0.3275911 * abs(x));
+    let factor = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+    return keep_nan(x, select(with_sign_of(x, 1.0 - factor * exp(-z)), series, z < vec4(0.16)));
+}
+
+// sin(x + quarters * pi / 2). The built-ins are only good to 2^-11, and only from -pi to pi.
+fn sine(x: vec4<f32>, quarters: i32) -> vec4<f32> {
+    let turns = round(x * 0.636619772);
+    // Pi / 2 in short parts, whose products are exact. `min` keeps a compiler from adding the parts up first.
+    let coarse = min(x - turns * 1.5703125, vec4(1e30));
+    let finer = min(coarse - turns * 4.825592041015625e-4, vec4(1e30));
+    let r = finer - turns * 1.2675907950567e-6;
+    let z = r * r;
+    let sin_r = r * (1.0 + z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0))));
+    let cos_r = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z / 40320.0)));
+    let quadrant = vec4<i32>(turns) + quarters;
+    let value = select(sin_r, cos_r, (quadrant & vec4(1)) != vec4(0));
+    let near = select(value, -value, (quadrant & vec4(2)) != vec4(0));
+    let far = select(sin(x), cos(x), quarters == 1);
+    return select(not_a_number(), select(far, near, abs(x) < vec4(1e5)), is_finite(x));
+}
+
+fn exponent_of(x: vec4<f32>) -> vec4<i32> {
+    return vec4<i32>(magnitude_bits(x) >> vec4(23u));
+}
+
+fn significand_of(x: vec4<f32>) -> vec4<i32> {
+    return (bitcast<vec4<i32>>(x) & vec4(0x7fffff)) | vec4(0x800000);
+}
+
+fn is_normal(exponent: vec4<i32>) -> vec4<bool> {
+    return (exponent > vec4(0)) & (exponent < vec4(255));
+}
+
+// The correctly rounded quotient, for results that are then rounded to whole numbers. `/` may be 2.5 ulp off.
+fn divide_exactly(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
+    let divisor = significand_of(b);
+    let borrow = vec4<i32>(significand_of(a) < divisor);
+    let dividend = significand_of(a) << vec4<u32>(borrow);
+    // The estimate is a little low, so the remainder is small and positive although both its terms wrap round.
+    let estimate = vec4<i32>(vec4<f32>(dividend) / vec4<f32>(divisor) * 0x1p23f) - 8;
+    let remainder = (dividend << vec4(23u)) - estimate * divisor;
+    let significand = estimate + (2 * remainder + divisor) / (2 * divisor);
+    let exponent = exponent_of(a) - exponent_of(b) - borrow + 127;
+    let exact = bitcast<vec4<f32>>(((exponent - 1) << vec4(23u)) + significand);
+    let applies = is_normal(exponent_of(a)) & is_normal(exponent_of(b)) & is_normal(exponent);
+    return select(a / b, with_sign_of(a / b, exact), applies);
+}
+
+fn quotient(a: vec4<i32>, b: vec4<i32>) -> vec4<i32> {
+    return select(a / b, vec4(0), b == vec4(0));
+}
+
+// GLSL leaves `%` of negative numbers undefined.
+fn truncated_remainder(a: vec4<i32>, b: vec4<i32>) -> vec4<i32> {
+    return select(a - quotient(a, b) * b, vec4(0), b == vec4(0));
+}
+
+fn floored_remainder(a: vec4<i32>, b: vec4<i32>) -> vec4<i32> {
+    let rest = truncated_remainder(a, b);
+    return select(rest, rest + b, (rest != vec4(0)) & ((rest ^ b) < vec4(0)));
+}

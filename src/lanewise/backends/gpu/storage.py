@@ -1,0 +1,66 @@
+"""The three types that the device stores: float32, float16 and, for every integer and bool, int32."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lanewise.errors import UnsupportedError
+from lanewise.graph.arrays import FLOAT32, INT32, INT64, Array, DType
+
+FLOAT16: DType = np.dtype(np.float16)
+TEXEL = 4
+"""The elements that one load brings."""
+
+_HELD = frozenset(
+    map(np.dtype, ("float32", "float16", "int64", "int32", "int16", "int8", "uint16", "uint8", "bool"))
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A stored type in WGSL: its texel, and the functions from that to a vector and back."""
+
+    texel: str
+    decode: str = ""
+    encode: str = ""
+
+
+FORMATS = {
+    FLOAT32: Format("vec4<f32>"),
+    FLOAT16: Format("vec2<u32>", "from_halves", "to_halves"),
+    INT32: Format("vec4<i32>"),
+}
+
+
+def is_held(dtype: DType) -> bool:
+    return dtype in _HELD
+
+
+def stored_type(dtype: DType) -> DType:
+    return dtype if dtype.kind == "f" else INT32
+
+
+def scalar_type(dtype: DType) -> str:
+    """The WGSL type that kernels compute in."""
+    return "f32" if dtype.kind == "f" else "i32"
+
+
+def beyond_int32(array: Array) -> int | None:
+    """An element that narrowing would change, if there is one."""
+    if array.dtype != INT64:
+        return None
+    lost = array[array.astype(INT32) != array]
+    return int(lost[0]) if len(lost) else None
+
+
+def too_wide(what: str) -> UnsupportedError:
+    return UnsupportedError(f"{what} is out of range on the GPU, which holds int64 in 32 bits; use backend='cpu'")
+
+
+def encode(array: Array, stored: DType) -> Array:
+    """The row-major elements of `array` as the device holds them, in whole words."""
+    if (value := beyond_int32(array)) is not None:
+        raise too_wide(f"the value {value}")
+    with np.errstate(over="ignore"):
+        flat = np.ascontiguousarray(array, stored).reshape(-1)
+    return np.pad(flat, (0, 1)) if flat.nbytes % 4 else flat
