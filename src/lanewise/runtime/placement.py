@@ -1,11 +1,12 @@
 """Gives each node to the first backend that accepts it, and cuts the graph where the backend changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from lanewise.errors import UnsupportedError
 from lanewise.graph.graph import Graph, Node
+from lanewise.graph.tensor import Tensor
 from lanewise.runtime.backend import Backend
 
 
@@ -19,26 +20,65 @@ class Placement:
     reason: str | None
 
 
+@runtime_checkable
+class Accelerator(Protocol):
+    """A backend with memory of its own, so that each of its stages costs a copy there and a copy back."""
+
+    def is_worth_copies(self, nodes: Sequence[Node]) -> bool: ...
+
+
+class _Choice(NamedTuple):
+    backend: Backend
+    reasons: tuple[str, ...]
+
+
 def place(graph: Graph, backends: Sequence[Backend]) -> tuple[list[tuple[Backend, Graph]], list[Placement]]:
     """The stages of `graph` in order, and a record of each step."""
     choices = {node: _choose(node, backends) for node in graph.nodes}
-    runs = groupby(graph.nodes, lambda node: choices[node][0])
-    stages = [(backend, _stage(graph, tuple(nodes))) for backend, nodes in runs]
+    for backend, nodes in _runs(graph, choices)[1:-1]:
+        if isinstance(backend, Accelerator) and not backend.is_worth_copies(nodes):
+            choices |= _merged(nodes, backend, backends[backends.index(backend) + 1])
+    stages = [(backend, _stage(graph, nodes)) for backend, nodes in _runs(graph, choices)]
     records = (
-        Placement(node.origin.name, node.origin.op, backend.name, reason)
-        for node, (backend, reason) in choices.items()
+        Placement(node.origin.name, node.origin.op, backend.name, "; ".join(reasons) or None)
+        for node, (backend, reasons) in choices.items()
     )
     return stages, list(dict.fromkeys(records))
 
 
-def _choose(node: Node, backends: Sequence[Backend]) -> tuple[Backend, str | None]:
+def _choose(node: Node, backends: Sequence[Backend]) -> _Choice:
     reasons: list[str] = []
     for backend in backends:
         reason = backend.decline(node)
         if reason is None:
-            return backend, "; ".join(reasons) or None
+            return _Choice(backend, tuple(reasons))
         reasons.append(f"{backend.name}: {reason}")
     raise UnsupportedError(f"{node.origin} cannot run on {'; '.join(reasons)}")
+
+
+def _merged(island: Sequence[Node], accelerator: Backend, host: Backend) -> dict[Node, _Choice]:
+    if any(map(host.decline, island)):
+        return {}
+    reason = f"{accelerator.name}: too little work between two fallbacks to be worth the copies"
+    return dict.fromkeys(island, _Choice(host, (reason,)))
+
+
+def _runs(graph: Graph, choices: Mapping[Node, _Choice]) -> list[tuple[Backend, tuple[Node, ...]]]:
+    """The nodes in few runs: a backend goes on for as long as it has one that is ready."""
+    runs = []
+    waiting = list(graph.nodes)
+    while waiting:
+        backend, ready, later = choices[waiting[0]].backend, [], []
+        unmade: set[Tensor] = set()
+        for node in waiting:
+            if choices[node].backend is backend and unmade.isdisjoint(node.reads):
+                ready.append(node)
+            else:
+                later.append(node)
+                unmade.add(node.output)
+        runs.append((backend, tuple(ready)))
+        waiting = later
+    return runs
 
 
 def _stage(graph: Graph, nodes: tuple[Node, ...]) -> Graph:
