@@ -172,3 +172,9 @@ def grid_sampling(draw, net):
     mode = draw.one("linear", "nearest", "cubic" if count == 2 else "linear")
     padding = draw.one("zeros", "border", "reflection")
     return net.GridSample(x, grid, mode=mode, padding_mode=padding, align_corners=draw.integer(0, 1))
+
+
+@case
+def convolution_in_narrow_groups(draw, net):
+    width = draw.one(2, 4, 8, 16)
+    return _conv(draw, net, width, width, draw.integer(2, 9), *_window(draw, 2, 3))

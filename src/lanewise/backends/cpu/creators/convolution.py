@@ -1,4 +1,4 @@
-"""Convolution: depthwise, by Winograd's method where that costs less, or else as a direct product."""
+"""Convolution: as a sliding window, by Winograd's method where that costs less, or else as a direct product."""
 
 import math
 from dataclasses import dataclass
@@ -28,8 +28,10 @@ _CYCLES_PER_POINT = 4
 def create_conv(lowering: Lowering, node: Node, conv: Conv) -> None:
     weights = node.inputs[1]
     if weights.constant and len(conv.windows) == 2:
-        if conv.groups > 1 and weights.shape[1] == 1:
-            return _depthwise(lowering, node, conv)
+        outputs, channels = map(int, weights.shape[:2])
+        narrow = channels == 1 or (outputs == channels * conv.groups and lowering.target.lanes % channels == 0)
+        if conv.groups > 1 and narrow:
+            return _sliding(lowering, node, conv)
         plain = all((each.size, each.stride, each.dilation) == (3, 1, 1) for each in conv.windows)
         if plain and conv.groups == 1 and not conv.exact and (choice := _choose_winograd(lowering, node)):
             return _winograd(lowering, node, conv, choice)
@@ -82,19 +84,22 @@ def _padded(lowering: Lowering, x: View, windows: tuple[Window, ...]) -> View:
     return padded
 
 
-def _depthwise(lowering: Lowering, node: Node, conv: Conv) -> None:
+def _sliding(lowering: Lowering, node: Node, conv: Conv) -> None:
+    """Depthwise, or in groups that fit in a vector. An input that feeds several outputs is repeated first."""
     x, weights, lanes = lowering.view(node.inputs[0]), node.inputs[1], lowering.target.lanes
-    if (multiplier := int(weights.shape[0]) // conv.groups) > 1:
+    outputs, group = map(int, weights.shape[:2])
+    if (multiplier := outputs // (conv.groups * group)) > 1:
         repeated = x.with_axes(1, (conv.groups, multiplier), (x.strides[1], 0))
         x = lowering.layout.temporary((x.shape[0], weights.shape[0], *x.shape[2:]), x.dtype, CHANNELS_LAST)
         lowering.copy(repeated, x.split(1, conv.groups, multiplier))
 
     def pack(array: Array) -> Array:
-        return pack_panels(array.reshape(len(array), -1).T, lanes).reshape(-1, *array.shape[2:], lanes)
+        taps = array.transpose(2, 1, 3, 0)
+        return pack_panels(taps.reshape(-1, outputs), lanes).reshape(-1, *taps.shape[:3], lanes)
 
     x = lowering.contiguous(x, CHANNELS_LAST).transpose(CHANNELS_LAST)
     sink = lowering.sink(node, CHANNELS_LAST).map(lambda view: view.transpose(CHANNELS_LAST))
-    lowering.launch(slide, Sliding(x, sink, conv.windows, "sum", lowering.packed(weights, "depthwise", pack)))
+    lowering.launch(slide, Sliding(x, sink, conv.windows, "sum", lowering.packed(weights, "sliding", pack), group))
 
 
 @dataclass(frozen=True)

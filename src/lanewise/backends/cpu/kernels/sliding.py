@@ -1,4 +1,4 @@
-"""A window that slides over each channel by itself: depthwise convolution, and pooling."""
+"""A window that slides over vectors of channels: pooling, and convolution in groups that fit in a vector."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lanewise.backends.cpu.codegen import functions
-from lanewise.backends.cpu.codegen.function import Span
+from lanewise.backends.cpu.codegen.function import Span, Variable
 from lanewise.backends.cpu.codegen.kernel import Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, maximum, minimum
@@ -31,7 +31,9 @@ class Sliding:
     windows: tuple[Window, ...]
     kind: Literal["max", "sum"]
     weights: View | None = None
-    """[vectors of channels, height, width, lanes], to multiply each tap of a sum by."""
+    """[vectors of channels, height, group, width, lanes], to multiply each tap of a sum by."""
+    group: int = 1
+    """How many neighbouring channels are summed into each. It divides the lanes."""
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,9 @@ def slide(k: Kernel, job: Sliding) -> None:
     x, writer = k.access(job.x), Writer(k, job.sink)
     weights = k.access(job.weights) if job.weights else None
     images, height, width, channels = job.sink.output.shape
-    blocks = k.share_evenly([images, height], ceil_div(_TAPS_PER_ITEM, width * channels * down.size * across.size))
+    taps_per_row = width * channels * down.size * across.size * job.group
     initial = k.constant(-math.inf if job.kind == "max" else 0, FLOAT32, k.lanes)
-
-    def weight_at(filters: Pointer | None, tap: Index) -> Value | None:
-        return (filters + tap * k.lanes).load() if filters else None
-
-    def meet(total: Value, pixel: Value, weight: Value | None) -> Value:
-        if weight is not None:
-            return pixel.multiply_add(weight, total)
-        return functions.larger(total, pixel) if job.kind == "max" else total + pixel
-
-    for image, row in k.nest(blocks):
+    for image, row in k.nest(k.share_evenly([images, height], ceil_div(_TAPS_PER_ITEM, taps_per_row))):
         top = row * down.stride - k.size(down.before)
         rows = _taps_inside(down, top, k.size(job.x.shape[1]))
         for stretch in _stretches(k, job):
@@ -68,20 +61,54 @@ def slide(k: Kernel, job: Sliding) -> None:
             for channel, count in k.strips(k.size(channels), k.lanes):
                 totals = [k.variable(initial) for _ in range(stretch.pixels)]
                 for i in k.loop(rows):
-                    line = x.at(image, top + i * down.dilation, left, channel)
-                    filters = weights.at(channel // k.lanes, i) if weights else None
-                    if stretch.columns is None:
-                        for j in k.loop(_taps_inside(across, left, k.size(job.x.shape[2]))):
-                            pixel = (line + j * across.dilation * x.stride(2)).load(count)
-                            totals[0].set(meet(totals[0].value, pixel, weight_at(filters, j)))
-                        continue
-                    taps = [weight_at(filters, j) for j in range(across.size)]
-                    for column, uses in _uses(across, stretch.pixels, stretch.columns).items():
-                        pixel = (line + column * x.stride(2)).load(count)
-                        for index, j in uses:
-                            totals[index].set(meet(totals[index].value, pixel, taps[j]))
+                    for member in k.loop(job.group) if job.group == k.lanes else range(job.group):
+                        pixels = x.at(image, top + i * down.dilation, left, channel)
+                        filters = weights.at(channel // k.lanes, i, member) if weights else None
+                        _add_row(k, job, stretch, _Row(pixels, x.stride(2), left, count, member, filters), totals)
                 places = [(image, row, stretch.start + index, channel) for index in range(stretch.pixels)]
                 writer.store_all([(at, total.value, count) for at, total in zip(places, totals, strict=True)])
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One row of a stretch's windows, for one member of each group of channels."""
+
+    pixels: Pointer
+    pitch: Index
+    left: Index
+    count: Index
+    member: Index
+    filters: Pointer | None
+
+
+def _add_row(k: Kernel, job: Sliding, stretch: _Stretch, row: _Row, totals: list[Variable]) -> None:
+    window = job.windows[1]
+
+    def pixel_at(column: Index) -> Value:
+        pointer = row.pixels + column * row.pitch
+        if isinstance(row.member, Value):
+            return (pointer + row.member).broadcast()
+        picks = [lane - lane % job.group + row.member for lane in range(k.lanes)]
+        return pointer.load(row.count).shuffle(picks) if job.group > 1 else pointer.load(row.count)
+
+    def weight_at(tap: Index) -> Value | None:
+        return (row.filters + tap * k.lanes).load() if row.filters else None
+
+    def add(total: Variable, pixel: Value, weight: Value | None) -> None:
+        if weight is not None:
+            total.set(pixel.multiply_add(weight, total.value))
+        else:
+            total.set(functions.larger(total.value, pixel) if job.kind == "max" else total.value + pixel)
+
+    if stretch.columns is None:
+        for tap in k.loop(_taps_inside(window, row.left, k.size(job.x.shape[2]))):
+            add(totals[0], pixel_at(tap * window.dilation), weight_at(tap))
+        return
+    weights = [weight_at(tap) for tap in range(window.size)]
+    for column, uses in _uses(window, stretch.pixels, stretch.columns).items():
+        pixel = pixel_at(column)
+        for index, tap in uses:
+            add(totals[index], pixel, weights[tap])
 
 
 def _taps_inside(window: Window, origin: Index, length: Index) -> Span:
