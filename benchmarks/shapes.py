@@ -90,7 +90,9 @@ def main() -> None:
     options = parser.parse_args()
     minilm, _ = suite.network("minilm")
     if options.memory:
-        print_heading("Resident megabytes after so many shapes.", ["model", *map(str, (MANY // 10, MANY // 2, MANY))])
+        print_heading(
+            "Resident megabytes after so many shapes.", ["model", *map(str, (MANY // 10, MANY // 2, MANY))]
+        )
         if options.memory == "minilm":
             watch_memory("MiniLM", minilm, sentences, smallest(range(1, 200), range(1, 200)))
         else:

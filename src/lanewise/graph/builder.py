@@ -83,7 +83,8 @@ class Builder:
         shape = _checked(shape)
         if is_empty(shape):
             return self._empty(shape, dtype)
-        inputs = tuple(map(self._settled, inputs))
+        if (settled := tuple(map(self._settled, inputs))) != inputs:
+            return self.apply(primitive, *settled)
         if is_fixed(shape) and is_fixed(primitive) and not isinstance(primitive, Noise):
             folded = self._fold(primitive, inputs, tuple(map(int, shape)), dtype)
             if folded is not None:

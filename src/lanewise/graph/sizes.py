@@ -7,7 +7,6 @@ guard; `int()` pins it. Code that treats sizes as plain ints is therefore correc
 from __future__ import annotations
 
 import dataclasses
-import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -127,20 +126,19 @@ class Binding:
             return dim
         value = self._sizes.get(dim.key)
         if value is None:
-            value = self._sizes[dim.key] = sum(
-                math.prod((self._atom(dim.scope, atom) for atom in atoms), start=coefficient)
-                for atoms, coefficient in dim.terms.items()
-            )
+            value, known = 0, self.atoms
+            for atoms, term in dim.terms.items():
+                for atom in atoms:
+                    if atom not in known:
+                        function, arguments = dim.scope.derived[atom]
+                        known[atom] = function(*map(self, arguments))
+                    term *= known[atom]
+                value += term
+            self._sizes[dim.key] = value
         return value
 
     def shape(self, dims: Iterable[Dim]) -> tuple[int, ...]:
         return tuple(map(self, dims))
-
-    def _atom(self, scope: Scope, atom: int) -> int:
-        if atom not in self.atoms:
-            function, arguments = scope.derived[atom]
-            self.atoms[atom] = function(*map(self, arguments))
-        return self.atoms[atom]
 
 
 class Scope:

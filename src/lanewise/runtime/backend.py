@@ -6,7 +6,8 @@ chosen, the weights packed. A stage's executions are a *program*. `resize` does 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph, Node
@@ -19,6 +20,31 @@ Context = TypeVar("Context")
 class Plan(Protocol):
     def execute(self, inputs: Sequence[Array]) -> list[Array]:
         """From aligned, row-major arrays, which it leaves alone, to new ones that the caller owns."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """What makes a plan the body of a loop.
+
+    After each pass, `rows` are saved and then `feedback` is copied, each from its first array to its second. Then
+    `iteration` goes up by one, and the next pass follows while it is below `stop` and `condition` holds.
+    """
+
+    iteration: Array
+    stop: int
+    condition: Array
+    rows: Sequence[tuple[Array, Array]]
+    """The second array has a place on its first axis for each pass."""
+    feedback: Sequence[tuple[Array, Array]]
+
+
+@runtime_checkable
+class RepeatablePlan(Protocol):
+    """A plan that can also go round a loop without Python. A backend need not offer this."""
+
+    def new_outputs(self) -> list[Array]: ...
+
+    def repeat(self, inputs: Sequence[Array], outputs: Sequence[Array], repeat: Repeat) -> None: ...
 
 
 class Program(Protocol):

@@ -19,7 +19,7 @@ from lanewise.runtime.backend import Backend
 from lanewise.runtime.cuts import Body, Cut, Likely, Loop
 from lanewise.runtime.handover import Handover, Signature
 from lanewise.runtime.inputs import Inputs, Names
-from lanewise.runtime.loops import Iteration, run_loop
+from lanewise.runtime.loops import run_loop
 from lanewise.runtime.placement import Placement
 from lanewise.runtime.schedule import Schedule, ScheduledPlans
 
@@ -46,7 +46,7 @@ class Engine:
         visited: Visited = {}
         try:
             return self._first.run(arrays, (), visited)
-        except MemoryError as error:
+        except (MemoryError, OverflowError) as error:
             raise DeviceError(f"out of memory: {error}") from error
         finally:
             self._visited = visited
@@ -184,11 +184,17 @@ class Run:
 
 
 @dataclass(frozen=True)
-class _Body(Iteration):
+class _Body:
     stage: Stage
     captured: list[Array]
     numbers: tuple[int, ...]
     visited: Visited
 
-    def once(self, arrays: Sequence[Array]) -> list[Array]:
-        return self.stage.run([*self.captured, *arrays], self.numbers, self.visited)
+    def once(self, state: Sequence[Array]) -> list[Array]:
+        return self.stage.run([*self.captured, *state], self.numbers, self.visited)
+
+    def plans(self, state: Sequence[Array]) -> ScheduledPlans | None:
+        run = self.stage.plan([*self.captured, *state], self.numbers)
+        self.visited[run.trace] = None
+        reads_state = any(position >= len(self.captured) for position in run.trace.inputs.read)
+        return None if run.trace.following or reads_state else run.plans

@@ -1,5 +1,6 @@
-"""Runs a loop between two stages."""
+"""Runs a loop between two stages: in native code while its body is one plan, and otherwise pass by pass."""
 
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -7,30 +8,70 @@ import numpy as np
 
 from lanewise.errors import ShapeError
 from lanewise.graph.arrays import INT64, Array
+from lanewise.runtime.backend import Repeat, RepeatablePlan
 from lanewise.runtime.cuts import Likely, Loop
+from lanewise.runtime.schedule import ScheduledPlans
+
+_BRIEF_SECONDS = 0.02
+_GROWTH = 8
+"""After a brief stay in native code, the next has this many times the passes. Between stays, Ctrl-C is heard."""
 
 
-class Iteration(Protocol):
-    def once(self, arrays: Sequence[Array]) -> list[Array]:
-        """From (iteration, condition, *carried) to (condition, *carried, *rows)."""
+class LoopBody(Protocol):
+    """Its state is (iteration, condition, *carried), and its results are (condition, *carried, *rows)."""
+
+    @property
+    def captured(self) -> Sequence[Array]: ...
+
+    def once(self, state: Sequence[Array]) -> list[Array]: ...
+
+    def plans(self, state: Sequence[Array]) -> ScheduledPlans | None:
+        """The plans that are the whole body for any state of these shapes, if there are such."""
 
 
-def run_loop(loop: Loop, body: Iteration, limit: int, condition: Array, carried: list[Array]) -> list[Array]:
-    stacks = loop.results[len(carried) :]
-    columns: list[list[Array]] = [[] for _ in stacks]
-    done = 0
-    while done < limit and condition:
-        condition, *results = body.once([np.array(done, INT64), condition, *carried])
-        carried, rows = results[: len(carried)], results[len(carried) :]
-        for column, row in zip(columns, rows, strict=True):
-            column.append(row[np.newaxis])
-        done += 1
-    return carried + [_stacked(loop, *pair) for pair in zip(columns, stacks, strict=True)]
+def run_loop(loop: Loop, body: LoopBody, limit: int, condition: Array, carried: Sequence[Array]) -> list[Array]:
+    state = [np.array(0, INT64), condition, *carried]
+    likely_stacks = loop.results[len(carried) :]
+    columns: list[list[Array]] = [[] for _ in likely_stacks]
+    passes = _GROWTH
+    while (done := int(state[0])) < limit and state[1]:
+        start = time.perf_counter()
+        state, stacks = _natively(body, state, min(passes, limit - done)) or _once(body, state)
+        if int(state[0]) - done == passes and time.perf_counter() - start < _BRIEF_SECONDS:
+            passes *= _GROWTH
+        for column, stack in zip(columns, stacks, strict=True):
+            column.append(stack)
+    return state[2:] + [_joined(loop, *pair) for pair in zip(columns, likely_stacks, strict=True)]
 
 
-def _stacked(loop: Loop, parts: list[Array], likely: Likely) -> Array:
-    if not parts:
-        return likely.nothing()
-    if len({(part.shape[1:], part.dtype) for part in parts}) > 1:
+def _once(body: LoopBody, state: list[Array]) -> tuple[list[Array], list[Array]]:
+    """The next state, and each row as a stack of one."""
+    results, fed = body.once(state), len(state) - 1
+    return [np.array(int(state[0]) + 1, INT64), *results[:fed]], [row[np.newaxis] for row in results[fed:]]
+
+
+def _natively(body: LoopBody, state: list[Array], passes: int) -> tuple[list[Array], list[Array]] | None:
+    """The state after at most so many passes, and the stacks of their rows. None if the body cannot repeat."""
+    plans = body.plans(state)
+    if not plans or len(plans.plans) != 1:
+        return None
+    [(plan, arguments)] = plans.plans
+    if not isinstance(plan, RepeatablePlan):
+        return None
+    first, own, outputs = int(state[0]), [array.copy() for array in state], plan.new_outputs()
+    values = [*body.captured, *own, *plans.given, *outputs]
+    results = [values[position] for position, _ in plans.schedule.outputs]
+    feedback = [(new, old) for new, old in zip(results, own[1:], strict=False) if new is not old]
+    for new, old in feedback:
+        if (new.shape, new.dtype) != (old.shape, old.dtype) or any(new is each for each in own):
+            return None
+    rows = [(row, np.empty((passes, *row.shape), row.dtype)) for row in results[len(own) - 1 :]]
+    inputs = [values[position] for position in arguments]
+    plan.repeat(inputs, outputs, Repeat(own[0], first + passes, own[1], rows, feedback))
+    return own, [stack[: int(own[0]) - first] for _, stack in rows]
+
+
+def _joined(loop: Loop, stacks: list[Array], likely: Likely) -> Array:
+    if len({(stack.shape[1:], stack.dtype) for stack in stacks}) > 1:
         raise ShapeError(f"{loop.origin}: the values to stack differ in shape or type between iterations")
-    return np.concatenate(parts)
+    return np.concatenate(stacks) if stacks else likely.nothing()

@@ -14,5 +14,7 @@ class Frame(IntEnum):
     """Set by a kernel that finds a bad index, which leaves the index and its limit in the next two words."""
     FAULT_VALUE = 5
     FAULT_LIMIT = 6
-    EXTERNALS = 7
+    AGAIN = 7
+    """Set by the last step of a loop's body, to have the plan walked once more."""
+    EXTERNALS = 8
     """The addresses of the inputs, then the outputs."""

@@ -11,13 +11,15 @@ from lanewise.backends.cpu.frame import Frame
 from lanewise.backends.cpu.lowering import Execution
 from lanewise.backends.cpu.memory import Memory
 from lanewise.backends.cpu.pool import shared_pool
+from lanewise.backends.cpu.repeat import closing_arguments, closing_kernel
 from lanewise.backends.cpu.runner import MOST_ITEMS
 from lanewise.backends.cpu.view import Buffer, Computed, External, Fixed, Temporary
 from lanewise.errors import LanewiseError, UnsupportedError
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
-from lanewise.graph.sizes import Binding, resolve
+from lanewise.graph.sizes import Binding, Dim, Size, identity, resolve
 from lanewise.runtime.arena import Block
+from lanewise.runtime.backend import Repeat
 
 
 @runtime_checkable
@@ -28,81 +30,92 @@ class _ChecksData(Protocol):
 
 
 class CpuProgram:
+    """Works out once which sizes and buffers go into each word of a plan, so that `resize` has little to do."""
+
     def __init__(self, stage: Graph, executions: Sequence[Execution], threads: int, memory: Memory) -> None:
         self.stage, self.executions, self.threads, self.memory = stage, executions, threads, memory
-        self.lifetimes: dict[Buffer, tuple[int, int]] = {}
-        for step, execution in enumerate(executions):
-            for address in execution.arguments:
-                if isinstance(address, Address):
-                    self.lifetimes[address.buffer] = self.lifetimes.get(address.buffer, (step,))[0], step
+        lifetimes = _lifetimes(executions)
+        self.temporaries = {buffer: life for buffer, life in lifetimes.items() if isinstance(buffer, Temporary)}
+        self.tables = [buffer for buffer in lifetimes if isinstance(buffer, Computed)]
+        self.scratch_sizes = list(
+            {identity(each.scratch_bytes): each.scratch_bytes for each in executions}.values()
+        )
+        movable = {buffer: at for at, buffer in enumerate([*self.temporaries, *self.tables], 1)}
+        words: list[tuple[Dim, int]] = []
+        starts = []
+        for execution in executions:
+            starts.append(len(words))
+            for argument in execution.arguments:
+                if isinstance(argument, Address):
+                    base, offset = _place(argument.buffer)
+                    words += [(base, 0), (offset + argument.offset, movable.get(argument.buffer, 0))]
+                else:
+                    words.append((argument, 0))
+        words += [(execution.work, 0) for execution in executions]
+        self._sizes = list({identity(size): size for size, _ in words if isinstance(size, Size)}.values())
+        positions = {identity(size): at for at, size in enumerate(self._sizes, 1)}
+        self._fixed = np.array([0 if isinstance(size, Size) else size for size, _ in words], np.int64)
+        self._size_of = np.array([positions.get(identity(size), 0) for size, _ in words])
+        self._buffer_of = np.array([buffer for _, buffer in words])
+        self._steps = np.array(
+            [(each.code.address, 8 * at, 0) for each, at in zip(executions, starts, strict=True)]
+        )
 
     def resize(self, sizes: Binding) -> "CpuPlan":
         return CpuPlan(self, sizes)
+
+    def fill(self, sizes: Binding, places: Sequence[int]) -> tuple[Array, Array]:
+        """The steps, and the words that they point into. `places` are those of the temporaries, then the tables."""
+        open_sizes, offsets = np.array([0, *map(sizes, self._sizes)], np.int64), np.array([0, *places], np.int64)
+        words = self._fixed + open_sizes[self._size_of] + offsets[self._buffer_of]
+        steps = self._steps.astype(np.int64)
+        steps[:, 1] += words.ctypes.data
+        steps[:, 2] = words[-len(steps) :]
+        return steps, words
 
 
 class CpuPlan:
     def __init__(self, program: CpuProgram, sizes: Binding) -> None:
         self._program, self._pool = program, shared_pool()
         self._outputs = [(sizes.shape(tensor.shape), tensor.dtype) for tensor in program.stage.outputs]
-        self._tables: list[Array] = []
-        places = self._place_buffers(sizes)
-        words: list[int] = []
-        starts = []
-        for execution in program.executions:
-            starts.append(len(words))
-            for argument in execution.arguments:
-                if isinstance(argument, Address):
-                    base, offset = places[argument.buffer]
-                    words += [base, offset + sizes(argument.offset)]
-                else:
-                    words.append(sizes(argument))
-        self._arguments = np.array(words, np.int64)
-        address = self._arguments.ctypes.data
-        rows = zip(program.executions, starts, strict=True)
-        self.steps = np.array(
-            [(each.code.address, address + 8 * at, sizes(each.work)) for each, at in rows], np.int64
-        )
+        self._scratch_per_thread = max(map(sizes, program.scratch_sizes))
+        scratch = Block(self._scratch_per_thread * program.threads, -1, len(program.executions))
+        blocks = [Block(sizes(buffer.size), *lifetime) for buffer, lifetime in program.temporaries.items()]
+        (self._scratch, *offsets), self._arena_bytes = program.memory.lay_out([scratch, *blocks])
+        self._tables = [np.ascontiguousarray(resolve(each.table, sizes).array()) for each in program.tables]
+        self.steps, self._words = program.fill(sizes, offsets + [table.ctypes.data for table in self._tables])
+        self._steps_address = self.steps.ctypes.data
         most_items = int(self.steps[:, 2].max())
         if most_items > MOST_ITEMS:
             raise UnsupportedError(f"a step of {most_items} work items is too large")
         self._threads = min(program.threads, most_items)
         self._frame = ctypes.c_int64 * (Frame.EXTERNALS + len(program.stage.inputs) + len(self._outputs))
 
+    def new_outputs(self) -> list[Array]:
+        return [self._program.memory.output(shape, dtype) for shape, dtype in self._outputs]
+
     def execute(self, inputs: Sequence[Array]) -> list[Array]:
+        outputs = self.new_outputs()
+        self._run(self._steps_address, len(self.steps), (*inputs, *outputs))
+        return outputs
+
+    def repeat(self, inputs: Sequence[Array], outputs: Sequence[Array], repeat: Repeat) -> None:
+        arguments = closing_arguments(repeat)
+        steps = np.vstack([self.steps, (closing_kernel().address, arguments.ctypes.data, 1)])
+        self._run(steps.ctypes.data, len(steps), (*inputs, *outputs))
+
+    def _run(self, steps: int, count: int, externals: Sequence[Array]) -> None:
         memory = self._program.memory
-        outputs = [memory.output(shape, dtype) for shape, dtype in self._outputs]
         arena = memory.borrow_arena(self._arena_bytes)
         base = arena.ctypes.data
-        addresses = [array.ctypes.data for array in (*inputs, *outputs)]
-        frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, *addresses)
-        failed = self._pool.run(self.steps.ctypes.data, len(self.steps), ctypes.addressof(frame), self._threads)
+        addresses = [array.ctypes.data for array in externals]
+        frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, 0, *addresses)
+        failed = self._pool.run(steps, count, ctypes.addressof(frame), self._threads)
         memory.return_arena(arena)
         if failed:
             raise self._refusal(
                 self._program.executions[failed - 1], frame[Frame.FAULT_VALUE], frame[Frame.FAULT_LIMIT]
             )
-        return outputs
-
-    def _place_buffers(self, sizes: Binding) -> dict[Buffer, tuple[int, int]]:
-        """Each buffer's position in the frame, and its offset from the address there."""
-        program = self._program
-        places: dict[Buffer, tuple[int, int]] = {}
-        blocks: dict[Buffer, Block] = {}
-        for buffer, lifetime in program.lifetimes.items():
-            match buffer:
-                case Temporary(size):
-                    blocks[buffer] = Block(sizes(size), *lifetime)
-                case External(position):
-                    places[buffer] = Frame.EXTERNALS + position, 0
-                case Fixed(array):
-                    places[buffer] = Frame.ZERO, array.ctypes.data
-                case Computed(table):
-                    self._tables.append(np.ascontiguousarray(resolve(table, sizes).array()))
-                    places[buffer] = Frame.ZERO, self._tables[-1].ctypes.data
-        self._scratch_per_thread = max(sizes(execution.scratch_bytes) for execution in program.executions)
-        scratch = Block(self._scratch_per_thread * program.threads, -1, len(program.executions))
-        (self._scratch, *offsets), self._arena_bytes = program.memory.lay_out([scratch, *blocks.values()])
-        return places | {buffer: (Frame.ARENA, offset) for buffer, offset in zip(blocks, offsets, strict=True)}
 
     @staticmethod
     def _refusal(execution: Execution, value: int, limit: int) -> LanewiseError:
@@ -110,3 +123,23 @@ class CpuPlan:
         assert isinstance(primitive, _ChecksData)
         refusal = primitive.refusal(value, limit)
         return type(refusal)(f"{execution.node.origin}: {refusal}")
+
+
+def _lifetimes(executions: Sequence[Execution]) -> dict[Buffer, tuple[int, int]]:
+    """The first and the last step that use each buffer."""
+    lifetimes: dict[Buffer, tuple[int, int]] = {}
+    for step, execution in enumerate(executions):
+        for address in execution.arguments:
+            if isinstance(address, Address):
+                lifetimes[address.buffer] = lifetimes.get(address.buffer, (step,))[0], step
+    return lifetimes
+
+
+def _place(buffer: Buffer) -> tuple[int, int]:
+    """Its position in the frame, and as much of its offset from the address there as no shape changes."""
+    match buffer:
+        case External(position):
+            return Frame.EXTERNALS + position, 0
+        case Fixed(array):
+            return Frame.ZERO, array.ctypes.data
+    return Frame.ARENA if isinstance(buffer, Temporary) else Frame.ZERO, 0

@@ -51,17 +51,12 @@ def write_caller(target: Target) -> str:
     with _flushing_denormals(f):
         with f.when(threads > 1):
             _word(board, Board.RUNNING).store_atomic(1)
-        for index in f.loop(count):
-            with f.when(failed.value.equals(0)):
-                step = steps + index * STEP_WORDS
-                items = (step + 2).scalar()
-                shared = (threads > 1) & (items > 1)
-                with f.when(~shared):
-                    for item in f.loop(items):
-                        _do_item(f, step, frame, item, 0)
-                with f.when(shared):
-                    _share_step(f, board, step, frame, minimum(threads, items))
-                failed.set(_word(frame, Frame.FAULT).load_atomic() * (index + 1))
+        for again in f.repeat():
+            for index in f.loop(count):
+                with f.when(failed.value.equals(0)):
+                    _do_step(f, board, steps + index * STEP_WORDS, frame, threads)
+                    failed.set(_word(frame, Frame.FAULT).load_atomic() * (index + 1))
+            again.set(failed.value.equals(0) & (_word(frame, Frame.AGAIN).scalar() > 0))
         with f.when(threads > 1):
             _word(board, Board.RUNNING).store_atomic(0)
     f.finish(failed.value)
@@ -83,6 +78,16 @@ def write_helper(target: Target) -> str:
             with f.when(spins.value > _SPINS_BEFORE_SLEEP):
                 again.set(_word(board, Board.RUNNING).load_atomic() > 0)
     return f.source()
+
+
+def _do_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Value) -> None:
+    items = (step + 2).scalar()
+    shared = (threads > 1) & (items > 1)
+    with f.when(~shared):
+        for item in f.loop(items):
+            _do_item(f, step, frame, item, 0)
+    with f.when(shared):
+        _share_step(f, board, step, frame, minimum(threads, items))
 
 
 def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
