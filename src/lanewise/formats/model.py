@@ -45,6 +45,11 @@ class Operation:
         """The attributes that are graphs."""
         return {name: value for name, value in self.attributes.items() if isinstance(value, Model)}
 
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Its inputs, and the names that its graphs take from around them."""
+        return *filter(None, self.inputs), *(name for graph in self.graphs.values() for name in graph.captures)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -62,8 +67,7 @@ class Model:
         defined = {*self.weights, *(info.name for info in self.inputs)}
         found: dict[str, Operation | None] = {}
         for operation in self.operations:
-            inner = (name for graph in operation.graphs.values() for name in graph.captures)
-            for name in (*filter(None, operation.inputs), *inner):
+            for name in operation.reads:
                 if name not in defined:
                     found.setdefault(name, operation)
             defined.update(filter(None, operation.outputs))

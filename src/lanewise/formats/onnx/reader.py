@@ -8,6 +8,7 @@ from typing import Any
 
 from lanewise.errors import ModelError, UnsupportedError
 from lanewise.formats.model import Model, Operation, TensorInfo, element_type
+from lanewise.formats.onnx.order import in_running_order
 from lanewise.formats.onnx.tensors import TensorField, TensorReader
 from lanewise.formats.onnx.wire import Message
 from lanewise.formats.snapshot import Snapshot
@@ -134,7 +135,7 @@ class _GraphReader:
         self._inlined += 0 if place.arguments is None else len(nodes)
         if self._inlined > _MOST_INLINED:
             raise UnsupportedError(f"the model's functions unfold into more than {_MOST_INLINED} operations")
-        return tuple(self._operation(node, replace(place, depth=place.depth + 1)) for node in nodes)
+        return in_running_order(self._operation(node, replace(place, depth=place.depth + 1)) for node in nodes)
 
     def _operation(self, node: Message, place: _Place) -> Operation:
         domain, op = node.text(NodeField.DOMAIN), node.text(NodeField.OP_TYPE)
