@@ -56,7 +56,8 @@ def attention(draw, net):
 @case
 def einstein_summation(draw, net):
     equation = draw.one(
-        "bhid,bhjd->bhij", "ij,jk,kl->li", "bii,bj->jb", "abc,cd", "...ij,j->...i", "i,j->ji", "aibi,ab->", "...j,...j"
+        "bhid,bhjd->bhij", "ij,jk,kl->li", "bii,bj->jb", "abc,cd",
+        "...ij,j->...i", "i,j->ji", "aibi,ab->", "...j,...j",
     )  # fmt: skip
     sizes = {label: draw.size(2, 9) for label in "abcdhijkl."}
     terms = equation.replace("...", "..").partition("->")[0].split(",")

@@ -76,6 +76,13 @@ def embeddings(net):
 
 
 @layer(FLOAT_LAYERS)
+def quantized_embeddings(net):
+    ids, weights = (net.integers(9, BATCH, LENGTH), net.integers(2, BATCH, LENGTH)), net.bytes(3, 9, 32)
+    inputs = *ids, *weights, *net.bytes(2, 32), net.padding_mask(), *net.scales(5), *net.bytes(5)
+    return net.microsoft("QEmbedLayerNormalization", *inputs, outputs=2)
+
+
+@layer(FLOAT_LAYERS)
 def fused_products(net):
     picture, filters, matrix = net.input(BATCH, 3, 6, 6), net.normal(4, 3, 3, 3), net.input(LENGTH, 8)
     return (

@@ -12,6 +12,7 @@ from lanewise.operators.convolution import conv
 from lanewise.operators.indexing import gather
 from lanewise.operators.linear import biased_matmul, gemm
 from lanewise.operators.normalization import layer_norm, rms_norm
+from lanewise.operators.quantization import dequantize
 from lanewise.operators.registry import find, operator, operator_like
 
 _ACTIVATIONS: dict[str, tuple[str, ...]] = {
@@ -82,6 +83,16 @@ def embed_layer_norm(
         total += gather(segment_table, segments)
     counts = (mask or tokens.like(0).expand(batch, 1)).call("equal", 1).cast(INT32).reduce("sum", [1])
     return [*layer_norm(total, scale, shift, epsilon=epsilon, output_count=1), counts.reshape(batch), total]
+
+
+@operator("com.microsoft.QEmbedLayerNormalization")
+def quantized_embed_layer_norm(
+    tokens: Tensor, segments: Tensor | None, *inputs: Any, epsilon: float = 1e-12
+) -> list[Tensor]:
+    """The inputs are five quantised weights, the mask, and then the weights' scales and their zero points."""
+    triples = zip(inputs[:5], inputs[6:11], inputs[11:], strict=True)
+    weights: list[Any] = [integers and dequantize(integers, scale, zero) for integers, scale, zero in triples]
+    return embed_layer_norm(tokens, segments, *[*weights, inputs[5]], epsilon=epsilon)
 
 
 @operator("com.microsoft.FusedMatMul")
