@@ -1,6 +1,6 @@
 """Families of small random models. The reference is checked on them, and every backend against the reference."""
 
-from cases import elementwise, lines, moves, products, quantized, recurrent, selection, windows
+from cases import elementwise, lines, moves, networks, products, quantized, recurrent, selection, windows
 from cases.drawing import CASES, Draw
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "elementwise",
     "lines",
     "moves",
+    "networks",
     "products",
     "quantized",
     "recurrent",
