@@ -19,10 +19,10 @@ SUITE = (*CNNS, "fast_rcnn", "dinov2_small", "minilm")
 _EXPORTERS = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "onnx", "pnnx")
 
 
-def build(*names: str) -> None:
+def build(*names: str, exporter: str = "export.py") -> None:
     if missing := [name for name in names if not (FOLDER / f"{name}.npz").exists()]:
         python = python_with("export", *_EXPORTERS)
-        subprocess.run([python, "-W", "ignore", ROOT / "benchmarks" / "export.py", FOLDER, *missing], check=True)
+        subprocess.run([python, "-W", "ignore", ROOT / "benchmarks" / exporter, FOLDER, *missing], check=True)
 
 
 def network(name: str) -> tuple[Path, dict[str, np.ndarray]]:
