@@ -1,11 +1,12 @@
 """Collects the operations and weights that a foreign format's nodes translate to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.formats.model import Operation
+from lanewise.formats.model import Model, Operation, TensorInfo
 from lanewise.graph.arrays import Array
 from lanewise.graph.constant import Constant
 
@@ -20,7 +21,7 @@ class Emitter:
     """`emit("Relu", x)` adds an operation and gives the name of its result."""
 
     def __init__(self, prefix: str = "") -> None:
-        """Every name that is made up starts with `prefix`, which keeps a subgraph's apart from its parent's."""
+        """Every name that is made up starts with `prefix`, which keeps it apart from another emitter's."""
         self.operations: list[Operation] = []
         self.weights: dict[str, Constant] = {}
         self.node = ""
@@ -37,6 +38,20 @@ class Emitter:
             Operation(op, self.node, tuple(map(self.tensor, inputs)), tuple(outputs), attributes)
         )
         return outputs
+
+    def graph(
+        self, inputs: Sequence[TensorInfo], body: Callable[..., Sequence[str]], outputs: Sequence[TensorInfo] = ()
+    ) -> Model:
+        """What `body` emits, as a graph attribute. It may read the tensors around it, but leave none behind.
+
+        It is called with a name for each of `inputs`. The names in `inputs` and `outputs` play no part.
+        """
+        around, self.operations = self.operations, []
+        named = tuple(replace(info, name=self.fresh_name()) for info in inputs)
+        results = body(*(info.name for info in named))
+        declared = zip(outputs or [TensorInfo("", None, None)] * len(results), results, strict=True)
+        inside, self.operations = tuple(self.operations), around
+        return Model(named, tuple(replace(info, name=name) for info, name in declared), {}, inside, OPSET)
 
     def rename(self, tensor: str, name: str) -> None:
         """Make `tensor` known as `name` too, as an output must be."""

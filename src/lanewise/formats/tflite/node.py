@@ -9,14 +9,14 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import tflite
 
 from lanewise.errors import ModelError, UnsupportedError
-from lanewise.formats.emitter import Argument, Emitter
+from lanewise.formats.emitter import Argument
 from lanewise.formats.tflite.tensors import Declaration
 from lanewise.formats.tflite.values import Values
 
 Function = TypeVar("Function", bound=Callable[..., str | Sequence[str]])
 Results: TypeAlias = Literal["computed", "moved", "stored"]
 """What a translator gives: real values to be rounded, elements of its inputs in other places, or stored forms."""
-Inline: TypeAlias = Callable[[int, Emitter, Sequence[str]], list[str]]
+Inline: TypeAlias = Callable[[int, Sequence[str]], list[str]]
 """Emits the subgraph with this index: from its inputs to its outputs, all in their stored form."""
 
 _TABLE_OF_DEFAULTS = bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4

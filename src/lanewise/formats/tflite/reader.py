@@ -84,7 +84,7 @@ def _translate(values: Values, depth: int) -> None:
     if missing := sorted(set(names) - TRANSLATORS.keys()):
         raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
     for name, operator in zip(names, operators, strict=True):
-        node = Node(operator, values, partial(_inline, file, depth + 1))
+        node = Node(operator, values, partial(_inline, file, values.emit, depth + 1))
         values.emit.node = label = node.output().name if node.output_indices else ""
         try:
             node.translate(TRANSLATORS[name])
@@ -92,7 +92,7 @@ def _translate(values: Values, depth: int) -> None:
             raise type(error)(f"{name} node {label!r}: {error}") from error
 
 
-def _inline(file: File, depth: int, subgraph: int, emit: Emitter, arguments: Sequence[str]) -> list[str]:
+def _inline(file: File, emit: Emitter, depth: int, subgraph: int, arguments: Sequence[str]) -> list[str]:
     if depth > _DEEPEST:
         raise ModelError("its subgraphs call each other without end")
     values = Values(file, subgraph, emit)

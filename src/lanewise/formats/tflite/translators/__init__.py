@@ -1,5 +1,7 @@
 """From TFLite's operators to ONNX's vocabulary: one module a family. Importing a family registers its operators."""
 
-from lanewise.formats.tflite.translators import elementwise, indexing, layers, mediapipe, moves, reductions
+import importlib
+import pkgutil
 
-__all__ = ["elementwise", "indexing", "layers", "mediapipe", "moves", "reductions"]
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

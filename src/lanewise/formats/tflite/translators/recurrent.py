@@ -1,0 +1,131 @@
+"""Recurrent layers over whole sequences, as a `Scan`. Their state is zero at the start of every run.
+
+ONNX's LSTM has no projection, no layer normalisation, no bound on its cell and no rounding of its state.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tflite
+
+from lanewise.errors import UnsupportedError
+from lanewise.formats.model import TensorInfo
+from lanewise.formats.tflite.node import Node, translates
+from lanewise.graph.arrays import FLOAT32
+
+_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _NORM_SCALES = 1, 5, 12, 20
+"""Where four inputs of an LSTM start: those of the input, forget, cell and output gates."""
+_PEEPHOLES = {0: 9, 1: 10, 3: 11}
+_PROJECTION, _PROJECTION_BIAS, _HIDDEN, _CELL = 16, 17, 18, 19
+_NORM_EPSILON = 1e-8
+
+
+@translates("UNIDIRECTIONAL_SEQUENCE_RNN")
+def rnn(node: Node) -> str:
+    options, emit, recurrent = node.options(tflite.SequenceRNNOptions), node.emit, node[2]
+
+    def step(hidden: str, driven: str) -> list[str]:
+        total = emit("Add", emit("lanewise.Dense", hidden, recurrent), driven)
+        return [node.activated(total, options.FusedActivationFunction())]
+
+    driven = emit("lanewise.Dense", node[0], node[1], node[3], keep_axes=True)
+    return _scan(node, driven, step, [4], options.TimeMajor())
+
+
+@translates("UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(node: Node) -> str:
+    """With no input gate, the cell takes in as much as it forgets."""
+    options, emit = node.options(tflite.UnidirectionalSequenceLSTMOptions), node.emit
+    if options.DiagonalRecurrentTensors():
+        raise UnsupportedError("diagonal recurrent weights are not supported")
+    gates = [gate for gate in range(4) if gate or node.has(_WEIGHTS)]
+
+    def joined(first: int) -> str:
+        return emit("Concat", *(node[first + gate] for gate in gates), axis=0)
+
+    cell = _Cell(
+        node,
+        options,
+        joined(_RECURRENT_WEIGHTS),
+        {gate: _Gate.of(node, gate) for gate in gates},
+        (node[_PROJECTION], node.optional(_PROJECTION_BIAS)) if node.has(_PROJECTION) else None,
+    )
+    driven = emit("lanewise.Dense", node[0], joined(_WEIGHTS), keep_axes=True)
+    return _scan(node, driven, cell.step, [_HIDDEN, _CELL], options.TimeMajor())
+
+
+@dataclass(frozen=True)
+class _Gate:
+    bias: str
+    peephole: str | None
+    norm_scale: str | None
+
+    @staticmethod
+    def of(node: Node, gate: int) -> "_Gate":
+        peephole = node.optional(_PEEPHOLES[gate]) if gate in _PEEPHOLES else None
+        return _Gate(node[_BIASES + gate], peephole, node.optional(_NORM_SCALES + gate))
+
+
+@dataclass(frozen=True)
+class _Cell:
+    node: Node
+    options: Any
+    recurrent: str
+    gates: dict[int, _Gate]
+    projection: tuple[str, str | None] | None
+
+    def step(self, hidden: str, cell: str, driven: str) -> list[str]:
+        node, emit, activation = self.node, self.node.emit, self.options.FusedActivationFunction()
+        total = emit("Add", emit("lanewise.Dense", hidden, self.recurrent), driven)
+        sums = dict(zip(self.gates, emit.several(len(self.gates), "Split", total, axis=1), strict=True))
+
+        def level(gate: int, cell: str) -> str:
+            return self._level(self.gates[gate], sums[gate], cell)
+
+        kept = emit("Sigmoid", level(1, cell))
+        taken = emit("Sigmoid", level(0, cell)) if 0 in sums else emit("Sub", 1.0, kept)
+        cell = emit("Add", emit("Mul", kept, cell), emit("Mul", taken, node.activated(level(2, cell), activation)))
+        cell = self._state(_CELL, cell, self.options.CellClip())
+        hidden = emit("Mul", emit("Sigmoid", level(3, cell)), node.activated(cell, activation))
+        if not self.projection:
+            return [self._state(_HIDDEN, hidden), cell]
+        return [
+            self._state(_HIDDEN, emit("lanewise.Dense", hidden, *self.projection), self.options.ProjClip()),
+            cell,
+        ]
+
+    def _level(self, gate: _Gate, total: str, cell: str) -> str:
+        emit = self.node.emit
+        if gate.peephole:
+            total = emit("Add", total, emit("Mul", gate.peephole, cell))
+        if gate.norm_scale:
+            total = emit("LayerNormalization", total, gate.norm_scale, epsilon=_NORM_EPSILON)
+        return emit("Add", total, gate.bias)
+
+    def _state(self, position: int, value: str, bound: float = 0) -> str:
+        if bound > 0:
+            value = self.node.emit("Clip", value, min=-bound, max=bound)
+        return self.node.values.rounded(self.node.input_indices[position], value)
+
+
+def _scan(node: Node, driven: str, step: Callable[..., list[str]], states: list[int], time_major: bool) -> str:
+    """The first state after each step. `step` takes the states, then one time step of `driven`."""
+    emit, time = node.emit, 0 if time_major else 1
+    widths = [(node.declared(position).shape or (None,))[-1] for position in states]
+    batch = emit("Shape", driven, start=1 - time, end=2 - time)
+    initial = [
+        emit("Expand", 0.0, emit("Concat", batch, [width or 0], axis=0))
+        if node.declared(position).is_state
+        else node[position]
+        for position, width in zip(states, widths, strict=True)
+    ]
+
+    def iteration(*inputs: str) -> list[str]:
+        results = step(*inputs)
+        return [*results, results[0]]
+
+    declared = [TensorInfo("", FLOAT32, (None, width)) for width in widths]
+    body = emit.graph([*declared, TensorInfo("", FLOAT32, None)], iteration, [*declared, declared[0]])
+    axes = {"scan_input_axes": [time], "scan_output_axes": [time]}
+    return emit.several(len(states) + 1, "Scan", *initial, driven, body=body, num_scan_inputs=1, **axes)[-1]
