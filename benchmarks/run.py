@@ -15,7 +15,7 @@ sys.path.append(str(HERE.parent / "scripts"))
 
 from environment import python_with  # noqa: E402
 
-PEERS = ("onnxruntime", "openvino", "MNN", "ncnn", "onnx")
+PEERS = ("onnxruntime", "openvino", "MNN", "ncnn", "ai-edge-litert", "onnx")
 
 
 def main(arguments: list[str]) -> int:

@@ -68,6 +68,21 @@ class Lite:
         self.file.buffers.append(schema.BufferT(np.frombuffer(array.tobytes(), np.uint8)))
         return self.tensor(array.shape, array.dtype, buffer=len(self.file.buffers) - 1, **fields)
 
+    def sparse_weight(self, matrix, block):
+        """Stores, row by row, the blocks that are not all zero."""
+        rows, columns = np.array(matrix.shape) // block
+        blocks = matrix.reshape(rows, block[0], columns, block[1]).swapaxes(1, 2)
+        kept = blocks.any(axis=(2, 3))
+        segments = schema.Int32VectorT([0, *kept.sum(axis=1).cumsum()])
+        indices = schema.Uint8VectorT(kept.nonzero()[1].astype(np.uint8))
+        kinds = schema.SparseIndexVector
+        listed = schema.DimensionMetadataT(1, 0, kinds.Int32Vector, segments, kinds.Uint8Vector, indices)
+        first, *inner = (schema.DimensionMetadataT(denseSize=size) for size in (rows, *block))
+        sparsity = schema.SparsityParametersT([0, 1, 2, 3], [0, 1], [first, listed, *inner])
+        tensor = self.weight(blocks[kept], sparsity=sparsity)
+        tensor.shape = list(matrix.shape)
+        return tensor
+
     def __getattr__(self, op):
         if not op.isupper():
             raise AttributeError(op)
@@ -85,7 +100,9 @@ class Lite:
                 result.type, result.quantization = like.type, like.quantization
         number = getattr(schema.BuiltinOperator, op, schema.BuiltinOperator.CUSTOM)
         version = 2 if op == "BROADCAST_TO" else 1
-        self.file.operatorCodes.append(schema.OperatorCodeT(min(number, 127), op if custom else None, version, number))
+        self.file.operatorCodes.append(
+            schema.OperatorCodeT(min(number, 127), op if custom else None, version, number)
+        )
         operator = schema.OperatorT(len(self.file.operatorCodes) - 1, customOptions=custom and list(custom))
         operator.inputs, operator.outputs = (list(map(self.position, each)) for each in (inputs, results))
         if options and (kind := getattr(schema.BuiltinOptions, type(options).__name__[:-1], None)):

@@ -1,0 +1,118 @@
+"""A damaged file is refused quickly, by name, and in little memory."""
+
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lanewise import LanewiseError, ModelError, Session
+from support.lite import Lite, options
+
+MOST_BYTES = 2**26
+
+
+def quantized_cnn(net):
+    x = net.QUANTIZE(net.input(1, 6, 6, 2), dtype=np.int8, scale=0.05)
+    weights = net.weight(np.ones((3, 3, 3, 2), np.int8), scale=[0.1, 0.2, 0.3])
+    y = net.CONV_2D(x, weights, None, options=options("Conv2D", strideH=1, strideW=2))
+    y = net.MAX_POOL_2D(y, options=options("Pool2D", strideH=2, strideW=2, filterHeight=2, filterWidth=2))
+    y = net.SOFTMAX(net.RESHAPE(y, [1, -1]), options=options("Softmax", beta=1))
+    net.signature("main", {"x": net.graph.tensors[0]}, {"y": y})
+    return [y]
+
+
+def sparse_branch(net):
+    x, inner = net.input(2, 4), Lite(parent=net)
+    weights = inner.DENSIFY(inner.sparse_weight(np.eye(4, dtype=np.float32), (2, 2)))
+    index = inner.returns(inner.FULLY_CONNECTED(inner.input(2, 4), weights, None))
+    branches = options("If", thenSubgraphIndex=index, elseSubgraphIndex=index)
+    y = net.IF(net.given(np.array(True)), x, like=x, options=branches)
+    return [net.STRIDED_SLICE(y, [0, 1], [2, 4], [1, 2], options=options("StridedSlice", beginMask=1))]
+
+
+def detector(net):
+    names = "max_detections max_classes_per_detection num_classes nms_iou_threshold nms_score_threshold"
+    custom = flexbuffers.Dumps(dict.fromkeys([*names.split(), "x_scale", "y_scale", "h_scale", "w_scale"], 1))
+    inputs = net.input(1, 3, 4), net.input(1, 3, 2), np.ones((3, 4), np.float32)
+    return net.node("TFLite_Detection_PostProcess", *inputs, outputs=4, custom=custom)
+
+
+@pytest.fixture(scope="module", params=[quantized_cnn, sparse_branch, detector])
+def sample(request):
+    net = Lite()
+    model = net.model(*request.param(net))
+    assert Session(model).run(net.feeds)
+    return model, net.feeds
+
+
+@given(seed=st.integers(0, 2**32))
+def test_a_mutated_file_runs_or_is_refused(sample, seed):
+    (model, feeds), random = sample, np.random.default_rng(seed)
+    for _ in range(20):
+        mutant = np.frombuffer(model, np.uint8).copy()
+        words = mutant[: len(mutant) // 4 * 4].view(np.int32)
+        if random.integers(2):
+            mutant[random.integers(8, len(mutant), 2)] = random.integers(0, 256, 2)
+        else:
+            words[random.integers(len(words))] = random.choice([0, 1, -1, 3, 2**16, 2**31 - 1, -(2**31)])
+        tracemalloc.start()
+        try:
+            with suppress(LanewiseError):
+                Session(mutant.tobytes(), backend="reference").run(feeds)
+            assert tracemalloc.get_traced_memory()[1] < MOST_BYTES
+        finally:
+            tracemalloc.stop()
+
+
+def test_a_truncated_file_is_refused_by_name(sample, tmp_path):
+    path = tmp_path / "cut.tflite"
+    for length in range(0, len(sample[0]) - 64, 23):
+        path.write_bytes(sample[0][:length])
+        with pytest.raises(ModelError, match=r"cut\.tflite' as a TFLite model"):
+            Session(path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda net, weights: setattr(weights, "shape", [2**20, 2**20]), "holds 16 bytes"),
+        (lambda net, weights: setattr(weights, "buffer", 99), "entry 99 of 2 Buffers"),
+        (lambda net, weights: setattr(weights, "buffer", 0), "before anything defines it"),
+        (
+            lambda net, weights: net.file.buffers.insert(1, schema.BufferT(offset=64, size=2**40)),
+            "outside the file",
+        ),
+        (lambda net, weights: net.graph.operators[0].inputs.append(-7), "entry -7 of 3 Tensors"),
+    ],
+)
+def test_a_refusal_names_the_fault(damage, message):
+    net = Lite()
+    weights = net.weight(net.normal(4))
+    y = net.ADD(net.input(4), weights)
+    damage(net, weights)
+    with pytest.raises(ModelError, match=message):
+        Session(net.model(y))
+
+
+def test_a_sparse_weight_cannot_claim_a_huge_shape():
+    net = Lite()
+    weights = net.sparse_weight(np.eye(4, dtype=np.float32), (1, 1))
+    weights.shape = [4, 2**30]
+    with pytest.raises(ModelError, match="too large for its file"):
+        Session(net.model(net.DENSIFY(weights)))
+
+
+def test_subgraphs_that_double_at_each_level_are_refused():
+    nets = [Lite()]
+    nets += [Lite(parent=nets[0]) for _ in range(30)]
+    for net in nets:
+        flag, x = net.given(np.array(True)), net.input(1)
+        branches = options("If", thenSubgraphIndex=net.index + 1, elseSubgraphIndex=net.index + 1)
+        net.returns(x if net is nets[-1] else net.IF(flag, flag, x, like=x, options=branches))
+    with pytest.raises(ModelError, match="far more than it holds"):
+        Session(nets[0].model(nets[0].graph.tensors[-1]))
