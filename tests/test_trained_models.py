@@ -1,27 +1,15 @@
 """Public ONNX models on real pictures, against ONNX Runtime."""
 
-import json
-
 import numpy as np
 import pytest
-from PIL import Image
 
 from lanewise import Session
 from support.compare import assert_all_close, run_onnxruntime
+from support.manifest import pictures
 
 
-def pictured(models, name, size=None, files=("astronaut.png",)):
-    """The model's path, and a batch of pictures prepared as the manifest says."""
-    manifest = json.loads((models / "manifest.json").read_text("utf-8"))
-    [entry] = [entry for entry in manifest if entry["file"] == f"models/onnx/{name}.onnx"]
-    [given] = entry["inputs"]
-    recipe, (height, width) = given["picture"], size or given["shape"][2:]
-    images = [Image.open(models.parent / "images" / file).convert("RGB") for file in files]
-    pixels = np.stack([image.resize((width, height), Image.Resampling.BILINEAR) for image in images])
-    pixels = (pixels[..., :: -1 if recipe["channel_order"] == "BGR" else 1] - np.float32(recipe["mean"])) / recipe[
-        "std"
-    ]
-    return models / "onnx" / f"{name}.onnx", {given["name"]: pixels.transpose(0, 3, 1, 2).astype(np.float32)}
+def pictured(models, name, size=None, files=None):
+    return models / "onnx" / f"{name}.onnx", pictures(models, f"onnx/{name}.onnx", size, files)
 
 
 def checked_run(session, path, feeds):

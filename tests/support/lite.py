@@ -127,9 +127,13 @@ class Lite:
 
     def model(self, *outputs):
         self.returns(*outputs)
-        builder = flatbuffers.Builder()
-        builder.Finish(self.file.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return packed(self.file)
+
+
+def packed(file):
+    builder = flatbuffers.Builder()
+    builder.Finish(file.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def run_litert(model, feeds, kernels=BUILTIN):

@@ -15,10 +15,13 @@ from lanewise.formats.model import Model, Operation
 from lanewise.graph.constant import Constant
 
 _POINTWISE = {
-    "Add", "CastLike", "Clip", "DequantizeLinear", "HardSwish", "Identity", "LeakyRelu", "Mul", "PRelu",
-    "QuantizeLinear", "Relu", "Sigmoid", "Tanh",
+    "Add", "CastLike", "Clip", "DequantizeLinear", "HardSwish", "LeakyRelu", "Mul", "PRelu", "QuantizeLinear",
+    "Relu", "Sigmoid", "Tanh",
 }  # fmt: skip
+_IDLE = {"Identity", "lanewise.NoLargerThan"}
 _CONVOLUTIONS = {"Conv", "lanewise.GroupedConv"}
+_BETWEEN = {"Transpose", *_IDLE, *_POINTWISE, *_CONVOLUTIONS}
+_LONGEST_CHAIN = 32
 
 
 def recover_dilation(model: Model) -> Model:
@@ -40,7 +43,7 @@ def _match(
     """The SpaceToBatchND, the operations between with their convolution dilated, and the number of blocked axes."""
     chain: list[Operation] = []
     source = producers.get(to_space.inputs[0]) if len(to_space.inputs) == 3 else None
-    while source and source.inputs and source.op in {"Transpose", *_POINTWISE, *_CONVOLUTIONS} and len(chain) < 32:
+    while source and source.inputs and source.op in _BETWEEN and len(chain) < _LONGEST_CHAIN:
         chain.insert(0, source)
         source = producers.get(source.inputs[0])
     if not source or source.op != "lanewise.SpaceToBatchND" or len(source.inputs) != 3:
@@ -59,6 +62,8 @@ def _dilated(weights: Mapping[str, Constant], chain: list[Operation], block: lis
     result, convolved = [], False
     for operation in chain:
         attributes = operation.attributes
+        if operation.op in _IDLE:
+            continue
         if operation.op == "Transpose":
             if sorted(attributes.get("perm", ())) != start:
                 return None

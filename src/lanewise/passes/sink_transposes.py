@@ -8,7 +8,7 @@ the order in which its latest operand was computed.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lanewise.graph.graph import Graph, Node
+from lanewise.graph.graph import Graph, Node, Origin
 from lanewise.graph.primitives import (
     Concat,
     Elementwise,
@@ -41,6 +41,7 @@ class _Sinking:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._transposes: dict[Tensor, tuple[Tensor, tuple[int, ...]]] = {}
+        self._origins: dict[Tensor, Origin] = {}
         self._ages: dict[Tensor, int] = {}
 
     def add(self, node: Node) -> None:
@@ -57,9 +58,10 @@ class _Sinking:
             primitive := _permuted(node, order := self._transposes[leader][1])
         ):
             return self._append(node)
+        moved = replace(node, origin=self._origins[leader])
         inverse = tuple(map(order.index, range(len(order))))
-        inputs = [*(self._transposed(node, each, inverse) for each in operands), *node.inputs[len(operands) :]]
-        return self._define(node, self._apply(node, primitive, inputs), order)
+        inputs = [*(self._transposed(moved, each, inverse) for each in operands), *node.inputs[len(operands) :]]
+        return self._define(moved, self._apply(node, primitive, inputs), order)
 
     def _leader(self, node: Node, operands: Sequence[Tensor]) -> Tensor | None:
         """The operand whose producer could take the node as its tail: not broadcast, and computed last."""
@@ -96,6 +98,7 @@ class _Sinking:
 
     def _define(self, node: Node, source: Tensor, order: tuple[int, ...]) -> None:
         self._transposes[node.output] = source, order
+        self._origins[node.output] = node.origin
         self._append(Node(node.origin, Transpose(order), (source,), node.output))
 
     def _append(self, node: Node) -> None:

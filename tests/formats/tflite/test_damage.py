@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from lanewise import LanewiseError, ModelError, Session
 from support.lite import Lite, options
 
-MOST_BYTES = 2**26
+MOST_BYTES = 2**28
 
 
 def quantized_cnn(net):
     x = net.QUANTIZE(net.input(1, 6, 6, 2), dtype=np.int8, scale=0.05)
     weights = net.weight(np.ones((3, 3, 3, 2), np.int8), scale=[0.1, 0.2, 0.3])
     y = net.CONV_2D(x, weights, None, options=options("Conv2D", strideH=1, strideW=2))
+    y = net.PAD(y, [[0, 0], [1, 0], [0, 1], [0, 0]])
     y = net.MAX_POOL_2D(y, options=options("Pool2D", strideH=2, strideW=2, filterHeight=2, filterWidth=2))
     y = net.SOFTMAX(net.RESHAPE(y, [1, -1]), options=options("Softmax", beta=1))
     net.signature("main", {"x": net.graph.tensors[0]}, {"y": y})
@@ -105,6 +106,13 @@ def test_a_sparse_weight_cannot_claim_a_huge_shape():
     weights.shape = [4, 2**30]
     with pytest.raises(ModelError, match="too large for its file"):
         Session(net.model(net.DENSIFY(weights)))
+
+
+def test_a_result_far_larger_than_declared_is_refused():
+    net = Lite()
+    session = Session(net.model(net.TILE(net.input(4), [2**30])))
+    with pytest.raises(ModelError, match="far larger than the file declares"):
+        session.run(net.feeds)
 
 
 def test_subgraphs_that_double_at_each_level_are_refused():

@@ -6,7 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from lanewise import Session, UnsupportedError
 from support.compare import assert_all_close, assert_close
-from support.lite import REFERENCE, Activation, Lite, options, run_litert
+from support.lite import REFERENCE, XNNPACK, Activation, Lite, options, run_litert
 
 CONV = options("Conv2D", strideH=1, strideW=1, fusedActivationFunction=Activation.RELU6)
 
@@ -53,6 +53,18 @@ def test_requantising_operators():
         net.AVERAGE_POOL_2D(b, options=options("Pool2D", strideH=1, strideW=1, filterHeight=3, filterWidth=2)),
     )
     assert_within_a_step(Session(model), model, net.feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_halves_round_as_in_litert(dtype):
+    net = Lite()
+    a, b = (net.given(steps(net, dtype, 1, 8, 8, 4), scale=0.3, zero_point=7) for _ in range(2))
+    model = net.model(
+        net.ADD(a, b, dtype=dtype, scale=0.6, zero_point=3),
+        net.RESIZE_BILINEAR(a, [16, 16], options=options("ResizeBilinear"), shape=(1, 16, 16, 4)),
+        net.AVERAGE_POOL_2D(a, options=options("Pool2D", strideH=2, strideW=2, filterHeight=2, filterWidth=2)),
+    )
+    assert_all_close(Session(model).run(net.feeds), run_litert(model, net.feeds, XNNPACK), 0)
 
 
 def test_moves_are_exact_and_pad_with_the_zero_point():

@@ -19,6 +19,8 @@ Results: TypeAlias = Literal["computed", "moved", "stored"]
 Inline: TypeAlias = Callable[[int, Sequence[str]], list[str]]
 """Emits the subgraph with this index: from its inputs to its outputs, all in their stored form."""
 
+_NUDGE = 2**-13
+"""In steps: above the rounding error of float32 on 8-bit values."""
 _TABLE_OF_DEFAULTS = bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4
 """A FlatBuffer whose one table has no field, and the position of that table."""
 
@@ -67,6 +69,7 @@ class Node:
         if len(names) != len(self.output_indices):
             raise ModelError(f"it has {len(self.output_indices)} outputs, not {len(names)}")
         for index, name in zip(self.output_indices, names, strict=True):
+            name = self.values.plausible(index, name)
             if results == "stored":
                 self.values.define_stored(index, name)
             else:
@@ -114,6 +117,20 @@ class Node:
     def like(self, value: Argument, tensor: str) -> str:
         """`value` in the type of `tensor`."""
         return self.emit("CastLike", value, tensor)
+
+    def ties_broken(self, x: str, towards: Literal["up", "outwards"]) -> str:
+        """`x`, nudged so that a quantised output rounds halves as LiteRT does. ONNX rounds them to even.
+
+        Only sums and averages often land on a half. "outwards" is away from the stored 0.
+        """
+        quantization = self.output().quantization
+        if not quantization:
+            return x
+        scale, zero_point = quantization.scales[0], quantization.zero_points[0]
+        if towards == "up":
+            return self.emit("Add", x, scale * _NUDGE)
+        negative = self.emit("Less", x, -zero_point * scale)
+        return self.emit("Add", x, self.emit("Where", negative, -scale * _NUDGE, scale * _NUDGE))
 
     def activated(self, x: str, activation: int) -> str:
         match activation:

@@ -90,16 +90,17 @@ def _quantization(
         return None
     if parameters.DetailsType():
         raise UnsupportedError("is quantised by blocks or by a custom scheme, which is not supported")
-    scales, zero_points = file.array(parameters.ScaleAsNumpy), file.integers(parameters.ZeroPointAsNumpy) or [0]
-    if not scales.any():
+    scales = tuple(file.array(parameters.ScaleAsNumpy).tolist())
+    zero_points = file.integers(parameters.ZeroPointAsNumpy) or [0]
+    if not any(scales):
         return None
     limits = np.iinfo(dtype)
     if not np.isfinite(scales).all() or min(zero_points) < limits.min or max(zero_points) > limits.max:
         raise ModelError(f"has a scale that is not finite, or a zero point that is no {dtype}")
     if len(scales) == 1:
-        return Quantization((scales.item(),), (zero_points[0],), 0)
+        return Quantization(scales, (zero_points[0],), 0)
     # Old converters gave a bias the axis of its filter.
     axis = 0 if len(shape) == 1 else parameters.QuantizedDimension()
     if shape[axis : axis + 1] != (len(scales),) or len(zero_points) not in (1, len(scales)):
         raise ModelError(f"has {len(scales)} scales and {len(zero_points)} zero points for {list(shape)}")
-    return Quantization(tuple(scales.tolist()), tuple(zero_points * (len(scales) // len(zero_points))), axis)
+    return Quantization(scales, tuple(zero_points * (len(scales) // len(zero_points))), axis)

@@ -4,6 +4,9 @@ The *stored* form has the type that the file declares. The *real* form is what o
 a quantised or a float16 tensor, and otherwise the same. Each form is emitted when it is first needed.
 """
 
+import math
+from functools import cached_property
+
 import numpy as np
 import tflite
 
@@ -12,6 +15,9 @@ from lanewise.formats.emitter import Emitter
 from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.tensors import Declaration, declaration
 from lanewise.graph.arrays import FLOAT32, DType
+
+_ALWAYS_PLAUSIBLE = 2**24
+_MOST_EXCESS = 256
 
 
 class Values:
@@ -44,6 +50,19 @@ class Values:
         if index not in self._real:
             self._real[index] = self._decoded(self.stored(index), self.declared(index))
         return self._real[index]
+
+    def plausible(self, index: int, name: str) -> str:
+        """A result, refused when traced if it is vastly larger than declared, as after a damaged pad or size."""
+        shape = self.declared(index).shape
+        if not shape or None in shape or self._has_open_input:
+            return name
+        most = max(_ALWAYS_PLAUSIBLE, _MOST_EXCESS * math.prod(filter(None, shape)))
+        return self.emit("lanewise.NoLargerThan", name, elements=most)
+
+    @cached_property
+    def _has_open_input(self) -> bool:
+        shapes = (self.declared(index).shape for index in self.file.integers(self.table.InputsAsNumpy))
+        return any(None in (shape or ()) for shape in shapes)
 
     def define_stored(self, index: int, name: str) -> None:
         self._stored[index] = name

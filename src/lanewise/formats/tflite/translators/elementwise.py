@@ -34,7 +34,8 @@ def direct(op: str, node: Node) -> str:
 
 
 def _with_activation(op: str, options: type, node: Node) -> str:
-    return node.activated(direct(op, node), node.options(options).FusedActivationFunction())
+    result = node.ties_broken(direct(op, node), "up") if op in ("Add", "Sub") else direct(op, node)
+    return node.activated(result, node.options(options).FusedActivationFunction())
 
 
 def _clip(low: int, high: int, node: Node) -> str:

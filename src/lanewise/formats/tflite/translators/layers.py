@@ -12,6 +12,7 @@ from lanewise.errors import ModelError, UnsupportedError
 from lanewise.formats.tflite.node import Node, translates
 
 _PADDINGS = {tflite.Padding.SAME: "SAME_UPPER", tflite.Padding.VALID: "VALID"}
+_WIDEST_PADDED_WINDOW = 2**12
 _CONVOLUTIONS = {
     "CONV_2D": (tflite.Conv2DOptions, "HW", (0, 3, 1, 2)),
     "DEPTHWISE_CONV_2D": (tflite.DepthwiseConv2DOptions, "HW", (3, 0, 1, 2)),
@@ -76,9 +77,17 @@ def transpose_conv_3d(node: Node) -> str:
     return _convolve_transposed(node, options, (4, 3, 0, 1, 2), strides=strides, dilations=dilations)
 
 
+def _check_padded_window(size: int) -> None:
+    """A window that has no weights, and need not fit its input, is bounded by nothing else."""
+    if size > _WIDEST_PADDED_WINDOW:
+        raise UnsupportedError(f"a padded window of {size} is over the limit of {_WIDEST_PADDED_WINDOW}")
+
+
 def _pool(op: str, node: Node, x: str) -> str:
     options = node.options(tflite.Pool2DOptions)
     size, strides = (options.FilterHeight(), options.FilterWidth()), _steps(options, "Stride{}")
+    if options.Padding() == tflite.Padding.SAME:
+        _check_padded_window(max(size))
     pooled = node.emit(op, channels_first(node, x), kernel_shape=size, strides=strides, auto_pad=_padding(options))
     return channels_last(node, pooled)
 
@@ -94,7 +103,7 @@ def max_pool(node: Node) -> str:
 
 @translates("AVERAGE_POOL_2D")
 def average_pool(node: Node) -> str:
-    return _activated_pool(node, _pool("AveragePool", node, node[0]))
+    return _activated_pool(node, node.ties_broken(_pool("AveragePool", node, node[0]), "outwards"))
 
 
 @translates("L2_POOL_2D")
@@ -106,6 +115,7 @@ def l2_pool(node: Node) -> str:
 def local_response_norm(node: Node) -> str:
     options = node.options(tflite.LocalResponseNormalizationOptions)
     size, x = 2 * options.Radius() + 1, channels_first(node, node[0])
+    _check_padded_window(size)
     result = node.emit("LRN", x, size=size, alpha=options.Alpha() * size, beta=options.Beta(), bias=options.Bias())
     return channels_last(node, result)
 
@@ -116,9 +126,10 @@ def resize_bilinear(node: Node) -> str:
     rule = (
         "half_pixel" if options.HalfPixelCenters() else "align_corners" if options.AlignCorners() else "asymmetric"
     )
-    return node.emit(
+    result = node.emit(
         "Resize", node[0], None, None, node[1], axes=(1, 2), mode="linear", coordinate_transformation_mode=rule
     )
+    return node.ties_broken(result, "up")
 
 
 @translates("RESIZE_NEAREST_NEIGHBOR", "moved")
