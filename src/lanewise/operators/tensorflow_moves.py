@@ -2,12 +2,14 @@
 
 from functools import reduce
 
+import numpy as np
+
 from lanewise.errors import ModelError, ShapeError
-from lanewise.graph.arrays import BOOL
+from lanewise.graph.arrays import BOOL, INT64
 from lanewise.graph.sizes import Dim, is_fixed, product
 from lanewise.graph.tensor import Tensor, concat
 from lanewise.operators.constants import positions
-from lanewise.operators.indexing import gather, gather_nd
+from lanewise.operators.indexing import gather, gather_nd, reverse_sequence, scatter_nd
 from lanewise.operators.registry import dims, ints, operator
 from lanewise.operators.shapes import slice_axes, split_axis, transpose
 
@@ -109,6 +111,24 @@ def update_slice(x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
 
 def _positions_like(other: Tensor, count: Dim) -> Tensor:
     return positions(other.builder, count).cast(other.dtype)
+
+
+@operator("lanewise.ReverseAnySequence")
+def reverse_any_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
+    """`ReverseSequence` on any two axes."""
+    leading = x.axis(time_axis), x.axis(batch_axis)
+    order = [*leading, *(axis for axis in range(x.rank) if axis not in leading)]
+    return reverse_sequence(x.transpose(*order), lengths.cast(INT64)).transpose(*map(order.index, range(x.rank)))
+
+
+@operator("lanewise.ReduceSegments")
+def reduce_segments(x: Tensor, segments: Tensor, count: Tensor, *, reduction: str) -> Tensor:
+    """Combines the rows that have the same segment. A negative one sends its row to a spare, which is cut off."""
+    limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    empty = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
+    [length] = dims(count)
+    rows = x.like(empty).expand(length + 1, *x.shape[segments.rank :])
+    return scatter_nd(rows, segments.clip(-1).unsqueeze(-1), x, reduction=reduction).slice(0, 0, length)
 
 
 @operator("lanewise.SetDiagonal")

@@ -203,11 +203,26 @@ def reshaping(net, op):
     yield op(net.input(1, 1), [])
 
 
+@case("UNSORTED_SEGMENT_SUM", "UNSORTED_SEGMENT_PROD", "UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN")
+def segments(net, op):
+    for count in 3, 4:
+        yield op(net.input(20, 2), integers(net, -2, 3, 20), count)
+
+
+@case("RFFT2D", "COMPLEX_ABS", "REAL", "IMAG")
+def spectra(net, op):
+    for size, lengths in ((3, 1, 50), [1, 64]), ((5, 9), [4, 8]):
+        spectrum = net.RESHAPE(net.RFFT2D(net.input(*size), lengths, dtype=np.complex64), [-1])
+        yield net.node("COMPLEX_ABS" if op.name == "RFFT2D" else op.name, spectrum, dtype=np.float32)
+
+
 CASES |= {
     "ADD_N": lambda n, op: op(n.input(3, 2), n.input(3, 2), n.input(3, 2)),
+    "ATAN2": lambda n, op: op(n.input(40), n.input(40)),
     "BITWISE_XOR": lambda n, op: op(integers(n, -99, 99, 9), integers(n, 0, 99, 9)),
     "BROADCAST_ARGS": lambda n, op: op(n.given(np.array([3, 1, 2], np.int32)), [5, 1]),
     "BROADCAST_TO": lambda n, op: op(n.input(3, 1), [2, 3, 4]),
+    "BUCKETIZE": lambda n, op: op(n.input(3, 9), dtype=np.int32, options=options("Bucketize", boundaries=[-1, 0, 0.5])),
     "CAST": lambda n, op: [op(n.given(n.normal(9) * 9), dtype=dtype) for dtype in (np.int32, bool, np.int64)],
     "CONCATENATION": lambda n, op: op(n.input(2, 3), n.input(2, 1), options=options("Concatenation", axis=-1)),
     "CUMSUM": lambda n, op: op(n.input(3, 4), -1, options=options("Cumsum", exclusive=True, reverse=True)),
@@ -239,7 +254,9 @@ CASES |= {
         n.input(2, 5, 3), integers(n, 1, 4, 5), options=options("ReverseSequence", seqDim=2, batchDim=1)
     ),
     "REVERSE_V2": lambda n, op: op(n.input(2, 3, 4), [1, 2]),
+    "RIGHT_SHIFT": lambda n, op: op(integers(n, -99, 99, 30), integers(n, 0, 9, 30)),
     "SCATTER_ND": lambda n, op: op(integers(n, 0, 2, 6, 2), n.input(6, 3), [2, 4, 3], dtype=np.float32),
+    "SEGMENT_SUM": lambda n, op: op(n.input(5, 2), n.given(np.int32([0, 0, 1, 2, 2]))),
     "SHAPE": lambda n, op: op(n.input(2, 3, 4), dtype=np.int32, options=options("Shape", outType=2)),
     "SLICE": lambda n, op: op(n.input(4, 5, 6), [1, 0, 2], [2, -1, -1], shape=(2, 5, 4)),
     "SOFTMAX": lambda n, op: [op(n.input(3, 7), options=options("Softmax", beta=beta)) for beta in (1, 0.4)],
@@ -257,7 +274,9 @@ CASES |= {
     "TOPK_V2": lambda n, op: op(n.input(2, 9), 4, outputs=[n.tensor([2, 4]), n.tensor([2, 4], np.int32)]),
     "TRANSPOSE": lambda n, op: op(n.input(2, 3, 4), [1, 2, 0]),
     "UNPACK": lambda n, op: op(n.input(2, 3, 4), outputs=3, options=options("Unpack", num=3, axis=1)),
-    "UNSORTED_SEGMENT_SUM": lambda n, op: op(n.input(9, 2), integers(n, -2, 3, 9), 4),
+    "UNIQUE": lambda n, op: op(
+        integers(n, 0, 9, 20), outputs=[n.tensor([1], np.int32) for _ in range(2)], options=options("Unique")
+    ),
     "WHERE": lambda n, op: op(flags(n, 3, 4), dtype=np.int64),
 }
 

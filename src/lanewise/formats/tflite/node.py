@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import tflite
@@ -14,8 +15,9 @@ from lanewise.formats.tflite.tensors import Declaration
 from lanewise.formats.tflite.values import Values
 
 Function = TypeVar("Function", bound=Callable[..., str | Sequence[str]])
-Results: TypeAlias = Literal["computed", "moved", "stored"]
-"""What a translator gives: real values to be rounded, elements of its inputs in other places, or stored forms."""
+Results: TypeAlias = Literal["computed", "moved", "stored", "parts"]
+"""What a translator gives: real values to be rounded, elements of its inputs in other places, stored forms, or
+the two parts of one complex tensor."""
 Inline: TypeAlias = Callable[[int, Sequence[str]], list[str]]
 """Emits the subgraph with this index: from its inputs to its outputs, all in their stored form."""
 
@@ -52,28 +54,49 @@ class Node:
         self._read = values.real
 
     def translate(self, translator: Translator) -> None:
+        match translator.results:
+            case "computed":
+                self._define_real(translator, exact=False)
+            case "stored":
+                self._define_stored(translator)
+            case "parts":
+                [index] = self.output_indices
+                self.values.parts[index] = translator.function(self)
+            case "moved":
+                self._move(translator)
+
+    def _move(self, translator: Translator) -> None:
         """A move is exact if its tensors share a quantisation. If one of them has none, it moves stored bytes."""
-        results, exact = translator.results, False
-        if results == "moved":
-            dtype = self.output().dtype
-            tensors = [
-                self.values.declared(index) for index in self.input_indices + self.output_indices if index >= 0
-            ]
-            kinds = {tensor.quantization for tensor in tensors if tensor.dtype == dtype}
-            exact = len(kinds) == 1
-            results = "stored" if None in kinds and not exact else results
-        if results == "stored":
-            self._read = self.values.stored
+        dtype = self.output().dtype
+        tensors = (self.values.declared(index) for index in self.input_indices + self.output_indices if index != -1)
+        kinds = {tensor.quantization for tensor in tensors if tensor.dtype == dtype}
+        if dtype.kind == "c":
+            real, imaginary = (self._results(translator, partial(self._part, which)) for which in (0, 1))
+            self.values.parts |= {index: (real[index], imaginary[index]) for index in real}
+        elif None in kinds and len(kinds) > 1:
+            self._define_stored(translator)
+        else:
+            self._define_real(translator, exact=len(kinds) == 1)
+
+    def _define_real(self, translator: Translator, *, exact: bool) -> None:
+        for index, name in self._results(translator, self.values.real).items():
+            self.values.define_real(index, name, exact=exact)
+
+    def _define_stored(self, translator: Translator) -> None:
+        for index, name in self._results(translator, self.values.stored).items():
+            self.values.define_stored(index, name)
+
+    def _part(self, which: int, index: int) -> str:
+        return self.values.parts[index][which] if index in self.values.parts else self.values.real(index)
+
+    def _results(self, translator: Translator, read: Callable[[int], str]) -> dict[int, str]:
+        self._read = read
         names = translator.function(self)
         names = [names] if isinstance(names, str) else names
         if len(names) != len(self.output_indices):
             raise ModelError(f"it has {len(self.output_indices)} outputs, not {len(names)}")
-        for index, name in zip(self.output_indices, names, strict=True):
-            name = self.values.plausible(index, name)
-            if results == "stored":
-                self.values.define_stored(index, name)
-            else:
-                self.values.define_real(index, name, exact=exact)
+        pairs = zip(self.output_indices, names, strict=True)
+        return {index: self.values.plausible(index, name) for index, name in pairs}
 
     def __getitem__(self, position: int) -> str:
         return self._read(self._index(position))
@@ -87,6 +110,11 @@ class Node:
 
     def optional(self, position: int) -> str | None:
         return self[position] if self.has(position) else None
+
+    def parts(self, position: int) -> Sequence[str]:
+        if self._index(position) not in self.values.parts:
+            raise UnsupportedError(f"input {position} must be the result of a Fourier transform")
+        return self.values.parts[self._index(position)]
 
     def declared(self, position: int) -> Declaration:
         return self.values.declared(self._index(position))

@@ -36,8 +36,8 @@ def read_tflite(snapshot: Snapshot, signature: str | None) -> Model:
         _translate(values, depth=0)
         for name, index in outputs:
             emit.rename(values.stored(index), name)
-        declared = (tuple(_tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
-        return Model(next(declared), next(declared), emit.weights, tuple(emit.operations), OPSET)
+        given, results = (tuple(_tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
+        return Model(given, results, emit.weights, tuple(emit.operations), OPSET)
 
 
 def _ends(values: Values) -> tuple[list[int], list[int]]:
@@ -71,6 +71,8 @@ def _signature(file: File, key: str, emit: Emitter) -> tuple[Values, Ports, Port
 
 def _tensor_info(values: Values, name: str, index: int) -> TensorInfo:
     tensor = values.declared(index)
+    if tensor.dtype.kind == "c":
+        raise UnsupportedError(f"{name!r} is complex, which an input or an output cannot be")
     quantization = tensor.quantization
     if not quantization or len(quantization.scales) > 1:
         return TensorInfo(name, tensor.dtype, tensor.shape)

@@ -16,7 +16,7 @@ from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant
 
 _TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-_UNSUPPORTED_TYPES = {"string", "complex64", "complex128", "resource", "variant", "bfloat16"}
+_UNSUPPORTED_TYPES = {"string", "complex128", "resource", "variant", "bfloat16"}
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 The *stored* form has the type that the file declares. The *real* form is what operators compute with: float32 for
 a quantised or a float16 tensor, and otherwise the same. Each form is emitted when it is first needed.
+A complex tensor has neither, but a real and an imaginary part.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import tflite
 
-from lanewise.errors import ModelError
+from lanewise.errors import ModelError, UnsupportedError
 from lanewise.formats.emitter import Emitter
 from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.tensors import Declaration, declaration
@@ -24,6 +26,7 @@ class Values:
     def __init__(self, file: File, subgraph: int, emit: Emitter) -> None:
         self.file, self.emit = file, emit
         self.table: tflite.SubGraph = file.entry(file.root, "Subgraphs", subgraph)
+        self.parts: dict[int, Sequence[str]] = {}
         self._subgraph = subgraph
         self._declarations: dict[int, Declaration] = {}
         self._stored: dict[int, str] = {}
@@ -36,8 +39,10 @@ class Values:
         return self._declarations[index]
 
     def stored(self, index: int) -> str:
+        tensor = self.declared(index)
+        if tensor.dtype.kind == "c":
+            raise UnsupportedError(f"{tensor.name!r} is complex, so it can only be moved or taken apart")
         if index not in self._stored:
-            tensor = self.declared(index)
             if index in self._real:
                 self._stored[index] = self._encoded(self._real[index], tensor)
             elif tensor.weight:

@@ -9,7 +9,8 @@ from lanewise.errors import ModelError
 from lanewise.formats.tflite.node import Node, translates
 
 _DIRECT = {
-    "ABS": "Abs", "ADD_N": "Sum", "BITWISE_XOR": "BitwiseXor", "CEIL": "Ceil", "COS": "Cos", "ELU": "Elu",
+    "ABS": "Abs", "ADD_N": "Sum", "ATAN2": "lanewise.Atan2", "BITWISE_XOR": "BitwiseXor",
+    "CEIL": "Ceil", "COS": "Cos", "ELU": "Elu",
     "EQUAL": "Equal", "EXP": "Exp", "FLOOR": "Floor", "FLOOR_DIV": "lanewise.FloorDivide", "GREATER": "Greater",
     "GREATER_EQUAL": "GreaterOrEqual", "HARD_SWISH": "HardSwish", "LESS": "Less", "LESS_EQUAL": "LessOrEqual",
     "LOG": "Log", "LOGICAL_AND": "And", "LOGICAL_NOT": "Not", "LOGICAL_OR": "Or", "LOGISTIC": "Sigmoid",
@@ -86,6 +87,20 @@ def gelu(node: Node) -> str:
     return node.emit(
         "Gelu", node[0], approximate="tanh" if node.options(tflite.GeluOptions).Approximate() else "none"
     )
+
+
+@translates("RIGHT_SHIFT")
+def shift_right(node: Node) -> str:
+    most = 8 * node.output().dtype.itemsize - 1
+    return node.emit("BitShift", node[0], node.emit("Clip", node[1], min=0, max=most), direction="RIGHT")
+
+
+@translates("BUCKETIZE")
+def bucketize(node: Node) -> str:
+    """How many of the boundaries each element has reached."""
+    emit, boundaries = node.emit, node.values.file.array(node.options(tflite.BucketizeOptions).BoundariesAsNumpy)
+    reached = emit("GreaterOrEqual", emit("Unsqueeze", emit("CastLike", node[0], 0.0), [-1]), boundaries.copy())
+    return emit("ReduceSum", emit("CastLike", reached, np.int32(0)), [-1], keepdims=0)
 
 
 @translates("FAKE_QUANT")

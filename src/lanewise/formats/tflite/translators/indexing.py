@@ -49,15 +49,18 @@ def sparse_to_dense(node: Node) -> str:
     return emit("ScatterND", emit("Expand", node[3], node[1]), indices, updates)
 
 
-@translates("UNSORTED_SEGMENT_SUM")
+def _reduce_segments(reduction: str, node: Node) -> str:
+    return node.emit("lanewise.ReduceSegments", *node.inputs, reduction=reduction)
+
+
+for _name, _reduction in {"SUM": "add", "PROD": "mul", "MAX": "max", "MIN": "min"}.items():
+    translates(f"UNSORTED_SEGMENT_{_name}")(partial(_reduce_segments, _reduction))
+
+
+@translates("SEGMENT_SUM")
 def segment_sum(node: Node) -> str:
-    """A negative segment drops its row, here into one more segment that is then cut off."""
-    emit, segments = node.emit, node[1]
-    count = emit("Reshape", node.like(node[2], emit.tensor(0)), [1])
-    shape = emit("lanewise.SliceBySize", emit("Shape", node[0]), emit("Size", emit("Shape", segments)), [-1])
-    zeros = emit("Expand", node.like(0, node[0]), emit("Concat", emit("Add", count, 1), shape, axis=0))
-    rows = emit("Unsqueeze", emit("Clip", segments, min=-1), [-1])
-    return emit("Slice", emit("ScatterND", zeros, rows, node[0], reduction="add"), [0], count)
+    count = node.emit("Add", node.emit("ReduceMax", node[1]), node.like(1, node[1]))
+    return node.emit("lanewise.ReduceSegments", node[0], node[1], count, reduction="add")
 
 
 @translates("MATRIX_DIAG", "moved")
@@ -70,7 +73,7 @@ def diagonal_matrix(node: Node) -> str:
 @translates("REVERSE_SEQUENCE", "moved")
 def reverse_sequences(node: Node) -> str:
     options = node.options(tflite.ReverseSequenceOptions)
-    return node.emit("ReverseSequence", *node.inputs, batch_axis=options.BatchDim(), time_axis=options.SeqDim())
+    return node.emit("lanewise.ReverseAnySequence", *node.inputs, batch_axis=options.BatchDim(), time_axis=options.SeqDim())
 
 
 @translates("WHERE")
@@ -81,3 +84,9 @@ def true_positions(node: Node) -> str:
 @translates("TOPK_V2")
 def top_k(node: Node) -> list[str]:
     return node.emit.several(2, "TopK", node[0], node.emit("Reshape", node[1], [1]))
+
+
+@translates("UNIQUE")
+def unique(node: Node) -> list[str]:
+    distinct, _, places = node.emit.several(3, "Unique", node[0], sorted=0)
+    return [distinct, places]
