@@ -81,7 +81,10 @@ def main() -> None:
     detect = yolox_detections if len(session.outputs) == 1 else torchvision_detections
     detections, pen = detect(session, photo, options.threshold), ImageDraw.Draw(photo)
     for box, label, score in detections:
-        caption, colour = f"{names.get(label, f'class {label}')}: {score:.2f}", f"hsv({label * 47 % 360}, 90%, 100%)"
+        caption, colour = (
+            f"{names.get(label, f'class {label}')}: {score:.2f}",
+            f"hsv({label * 47 % 360}, 90%, 100%)",
+        )
         pen.rectangle(box.tolist(), outline=colour, width=3)
         pen.text((box[:2].clip(0) + 5).tolist(), caption, colour, font_size=16, stroke_width=2, stroke_fill="black")
         print(f"{caption} at {box.round().astype(int).tolist()}")

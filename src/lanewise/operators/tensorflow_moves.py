@@ -1,5 +1,6 @@
 """TensorFlow's ways to slice, pad, pick and divide, where ONNX has none or one with other rules."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -161,3 +162,9 @@ def no_larger_than(x: Tensor, *, elements: int) -> Tensor:
     if is_fixed(x.shape) and x.size > elements:
         raise ModelError(f"its result of {list(x.shape)} is far larger than the file declares; the file is damaged")
     return x
+
+
+@operator("lanewise.Atan2")
+def angle_of(y: Tensor, x: Tensor) -> Tensor:
+    angle = y.call("equal", 0).where(y, (y / x).call("atan"))
+    return (x < 0).where(angle + (y < 0).where(y.like(-math.pi), math.pi), angle)

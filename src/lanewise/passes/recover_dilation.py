@@ -19,8 +19,10 @@ _POINTWISE = {
     "Relu", "Sigmoid", "Tanh",
 }  # fmt: skip
 _IDLE = {"Identity", "lanewise.NoLargerThan"}
+_IDLE_ON_PICTURES = {"lanewise.AsPicture", "lanewise.WithRankOf"}
+_TRANSPOSES = {"Transpose", "lanewise.MoveChannels"}
 _CONVOLUTIONS = {"Conv", "lanewise.GroupedConv"}
-_BETWEEN = {"Transpose", *_IDLE, *_POINTWISE, *_CONVOLUTIONS}
+_BETWEEN = _IDLE | _IDLE_ON_PICTURES | _TRANSPOSES | _POINTWISE | _CONVOLUTIONS
 _LONGEST_CHAIN = 32
 
 
@@ -62,21 +64,28 @@ def _dilated(weights: Mapping[str, Constant], chain: list[Operation], block: lis
     result, convolved = [], False
     for operation in chain:
         attributes = operation.attributes
-        if operation.op in _IDLE:
+        if operation.op in _IDLE or (operation.op in _IDLE_ON_PICTURES and len(block) == 2):
             continue
-        if operation.op == "Transpose":
-            if sorted(attributes.get("perm", ())) != start:
+        if operation.op in _TRANSPOSES:
+            if sorted(order := _order(operation, len(axes))) != start:
                 return None
-            axes = [axes[axis] for axis in attributes["perm"]]
+            axes = [axes[axis] for axis in order]
+            operation = replace(operation, op="Transpose", attributes={"perm": order})
         elif operation.op in _CONVOLUTIONS:
             if convolved or axes[:2] != [0, start[-1]] or not _is_plain(operation):
                 return None
             convolved = True
             operation = replace(operation, attributes={**attributes, "dilations": [block[a - 1] for a in axes[2:]]})
-        elif not convolved or not all(_is_uniform(weights, name, axes) for name in operation.inputs[1:]):
+        elif not convolved or not _is_pointwise(weights, operation, axes):
             return None
         result.append(operation)
     return result if convolved and axes == start else None
+
+
+def _order(transpose: Operation, rank: int) -> list[int]:
+    if transpose.op == "Transpose":
+        return list(transpose.attributes.get("perm", ()))
+    return [0, *range(2, rank), 1] if transpose.attributes["last"] else [0, rank - 1, *range(1, rank - 1)]
 
 
 def _is_plain(conv: Operation) -> bool:
@@ -84,6 +93,10 @@ def _is_plain(conv: Operation) -> bool:
     steps = {*attributes.get("strides", ()), *attributes.get("dilations", ())}
     padded = any(attributes.get("pads", ())) or attributes.get("auto_pad", "").startswith("SAME")
     return steps <= {1} and not padded
+
+
+def _is_pointwise(weights: Mapping[str, Constant], operation: Operation, axes: list[int]) -> bool:
+    return operation.op in _POINTWISE and all(_is_uniform(weights, name, axes) for name in operation.inputs[1:])
 
 
 def _is_uniform(weights: Mapping[str, Constant], name: str, axes: list[int]) -> bool:

@@ -222,7 +222,9 @@ CASES |= {
     "BITWISE_XOR": lambda n, op: op(integers(n, -99, 99, 9), integers(n, 0, 99, 9)),
     "BROADCAST_ARGS": lambda n, op: op(n.given(np.array([3, 1, 2], np.int32)), [5, 1]),
     "BROADCAST_TO": lambda n, op: op(n.input(3, 1), [2, 3, 4]),
-    "BUCKETIZE": lambda n, op: op(n.input(3, 9), dtype=np.int32, options=options("Bucketize", boundaries=[-1, 0, 0.5])),
+    "BUCKETIZE": lambda n, op: op(
+        n.input(3, 9), dtype=np.int32, options=options("Bucketize", boundaries=[-1, 0, 0.5])
+    ),
     "CAST": lambda n, op: [op(n.given(n.normal(9) * 9), dtype=dtype) for dtype in (np.int32, bool, np.int64)],
     "CONCATENATION": lambda n, op: op(n.input(2, 3), n.input(2, 1), options=options("Concatenation", axis=-1)),
     "CUMSUM": lambda n, op: op(n.input(3, 4), -1, options=options("Cumsum", exclusive=True, reverse=True)),

@@ -51,7 +51,7 @@ class Node:
         self.table, self.values, self.emit, self.inline = table, values, values.emit, inline
         self.input_indices = values.file.integers(table.InputsAsNumpy)
         self.output_indices = values.file.integers(table.OutputsAsNumpy)
-        self._read = values.real
+        self._read: Callable[[int], str] = values.real
 
     def translate(self, translator: Translator) -> None:
         match translator.results:

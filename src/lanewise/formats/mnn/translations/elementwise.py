@@ -30,13 +30,6 @@ def _floor_mod(node: Node, a: str, b: str) -> str:
     return node.emit("Sub", a, node.emit("Mul", node.emit("lanewise.FloorDivide", a, b), b))
 
 
-def _atan2(node: Node, y: str, x: str) -> str:
-    emit = node.emit
-    half_turn = emit("Where", emit("Less", y, 0.0), -np.pi, np.pi)
-    angle = emit("Where", emit("Equal", y, 0.0), y, emit("Atan", emit("Div", y, x)))
-    return emit("Where", emit("Less", x, 0.0), emit("Add", angle, half_turn), angle)
-
-
 _UNARY: dict[int, Rule] = {
     0: directly("Abs"),
     1: directly("Neg"),
@@ -88,7 +81,7 @@ _BINARY: dict[int, Rule] = {
     14: lambda node, a, b: _square(node, node.emit("Sub", a, b)),
     17: _floor_mod,
     19: lambda node, a, b: node.emit("Mod", a, b, fmod=node.inputs[0].dtype == FLOAT32),
-    20: _atan2,
+    20: directly("lanewise.Atan2"),
     23: directly("BitwiseAnd"),
     24: directly("BitwiseOr"),
     25: directly("BitwiseXor"),

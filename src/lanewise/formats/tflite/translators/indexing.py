@@ -73,7 +73,9 @@ def diagonal_matrix(node: Node) -> str:
 @translates("REVERSE_SEQUENCE", "moved")
 def reverse_sequences(node: Node) -> str:
     options = node.options(tflite.ReverseSequenceOptions)
-    return node.emit("lanewise.ReverseAnySequence", *node.inputs, batch_axis=options.BatchDim(), time_axis=options.SeqDim())
+    return node.emit(
+        "lanewise.ReverseAnySequence", *node.inputs, batch_axis=options.BatchDim(), time_axis=options.SeqDim()
+    )
 
 
 @translates("WHERE")
