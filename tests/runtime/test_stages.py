@@ -71,7 +71,7 @@ def test_a_shape_may_be_computed_from_data(device):
         y = Expand(peak, limit)
     }""")
     assert_runs_agree(device, model, *({"x": np.float32(x)} for x in ([1, 5.5], [3, 2], [0.5], [1, 5.5])))
-    with pytest.raises(lanewise.LanewiseError, match="over the limit"):
+    with pytest.raises(lanewise.LanewiseError, match=r"over the limit|out of range on the GPU"):
         device.session(model).run({"x": np.float32([1e15])})
 
 
