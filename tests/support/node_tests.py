@@ -13,13 +13,16 @@ from lanewise import LanewiseError, onnx_backend
 
 _RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
+NOISY = ("test_dft_inverse", "test_dft_inverse_opset19")
+"""These expect 1.9e-7, the rounding error of NumPy's float32 FFT, to within 1e-7, where the answer is 0."""
+
 
 @dataclass(frozen=True)
 class Outcome:
     name: str
     operators: frozenset[str]
     verdict: str
-    """passed, refused or wrong. A crash is wrong."""
+    """passed, refused or failed. A crash has failed."""
     detail: str = ""
     fell_back: bool = False
 
@@ -32,18 +35,18 @@ def eligible():
     return sorted(filter(_is_eligible, tests), key=lambda test: test.name)
 
 
-def run(test, backend="cpu"):
+def run(test):
     operators = frozenset(node.op_type for node in test.model.graph.node)
     try:
-        prepared = onnx_backend.prepare(test.model, backend=backend, threads=1)
+        prepared = onnx_backend.prepare(test.model, threads=1)
         for inputs, outputs in test.data_sets:
             results = prepared.run(_arrays(inputs))
             Runner.assert_similar_outputs(_arrays(outputs), results, test.rtol, test.atol)
     except LanewiseError as refusal:
         return Outcome(test.name, operators, "refused", str(refusal))
     except Exception as fault:
-        return Outcome(test.name, operators, "wrong", f"{type(fault).__name__}: {' '.join(str(fault).split())}")
-    fell_back = any(step.backend != backend for step in prepared.session.placement)
+        return Outcome(test.name, operators, "failed", f"{type(fault).__name__}: {' '.join(str(fault).split())}")
+    fell_back = any(step.backend != "cpu" for step in prepared.session.placement)
     return Outcome(test.name, operators, "passed", fell_back=fell_back)
 
 

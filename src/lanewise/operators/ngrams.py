@@ -39,7 +39,8 @@ def count_ngrams(
     if weights and mode != "TF":
         counts *= numbers(weights, FLOAT32)
     result = counts.like(0).expand(*x.shape[:-1], max(ngram_indexes) + 1)
-    return scatter_elements(result, numbers(ngram_indexes, INT64).expand(*counts.shape), counts, axis=-1)
+    places = numbers(ngram_indexes, INT64).expand(*counts.shape)
+    return scatter_elements(result, places, counts, axis=-1, reduction="add")
 
 
 def _occurrences(tokens: Tensor, grams: Tensor, step: int) -> Tensor:

@@ -126,6 +126,8 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
+    if x.size == 0:
+        return x
     squares = (x * x).reshape(*x.shape[:2], product(x.shape[2:]), 1).transpose(0, 2, 3, 1)
     sums = squares.apply(Pool("sum", (Window(1), Window(size, before=(size - 1) // 2, after=size // 2))))
     return x * (sums.transpose(0, 3, 1, 2).reshape(*x.shape) * (alpha / size) + bias).call("pow", -beta)

@@ -74,11 +74,10 @@ def split_axis(
 ) -> list[Tensor]:
     axis = x.axis(axis)
     length = x.shape[axis]
-    if split is None:
+    sizes = [] if split is None else dims(split)
+    if not sizes:
         share = ceil_div(length, output_count)
         sizes = [share] * (output_count - 1) + [length - share * (output_count - 1)]
-    else:
-        sizes = dims(split)
     if len(sizes) != output_count or sum(sizes) != length:
         raise ShapeError(f"cannot split {length} into {output_count} parts of {sizes}")
     return [x.slice(axis, sum(sizes[:index]), size) for index, size in enumerate(sizes)]
