@@ -213,7 +213,7 @@ def segments(net, op):
 def spectra(net, op):
     for size, lengths in ((3, 1, 50), [1, 64]), ((5, 9), [4, 8]):
         spectrum = net.RESHAPE(net.RFFT2D(net.input(*size), lengths, dtype=np.complex64), [-1])
-        yield net.node("COMPLEX_ABS" if op.name == "RFFT2D" else op.name, spectrum, dtype=np.float32)
+        yield net.node("CAST" if op.name == "RFFT2D" else op.name, spectrum, dtype=np.float32)
 
 
 CASES |= {

@@ -53,7 +53,8 @@ for _name, _bounds in _CLIPS.items():
 
 @translates("CAST", "stored")
 def cast(node: Node) -> str:
-    return node.emit("CastLike", node[0], np.zeros((), node.output().dtype))
+    x = node.parts(0)[0] if node.declared(0).dtype.kind == "c" else node[0]
+    return node.emit("CastLike", x, np.zeros((), node.output().dtype))
 
 
 @translates("NOT_EQUAL")
