@@ -55,7 +55,7 @@ def fold(primitive: primitives.Primitive, inputs: Sequence[Tensor], evaluate: Ca
     match primitive:
         case primitives.Gather() if inputs[1].constant:
             return evaluate(primitive, _elements(inputs[0]), inputs[1].constant.array())
-        case primitives.Reduce(kind="prod" | "sum") if inputs[0].dtype == INT64:
+        case primitives.Reduce(kind="prod" | "sum") if inputs[0].dtype in (INT32, INT64):
             return evaluate(primitive, _elements(inputs[0]))
         case primitives.Reduce(kind="max" | "min" as kind) if inputs[0].rank == 1 and primitive.axes:
             return [reduce(larger if kind == "max" else smaller, _elements(inputs[0]))]

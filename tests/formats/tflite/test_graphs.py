@@ -131,3 +131,13 @@ def test_every_unsupported_operator_is_named():
     net = Lite()
     with pytest.raises(UnsupportedError, match="unsupported operators: 'FlexErf', 'SKIP_GRAM'"):
         Session(net.model(net.node("FlexErf", net.SKIP_GRAM(net.input(2)), custom=b"\0")))
+
+
+def test_a_product_of_open_sizes_is_not_computed_by_a_kernel():
+    """TensorFlow flattens the input of every dense layer this way."""
+    net = Lite()
+    x = net.given(net.normal(2, 3), shapeSignature=[-1, -1])
+    size = net.REDUCE_PROD(net.SHAPE(x, dtype=np.int32), [0], shape=[1], options=options("Reducer", keepDims=True))
+    session = Session(net.model(net.RESHAPE(net.NEG(x), size)))
+    assert [array.shape for array in session.run(net.feeds).values()] == [(6,)]
+    assert "ReduceProd" not in [step.op for step in session.placement]
