@@ -63,6 +63,16 @@ def test_an_input_that_sets_a_shape_is_not_traced_again(traces):
         session.run({"x": normal(20), "k": [21]})
 
 
+def test_a_range_of_floats_up_to_a_size_is_not_traced_again(traces):
+    net = Net()
+    limit = net.Cast(net.Size(net.input(Open("n", (5, 8)))), to=1)
+    model = net.model(net.Range(0.5, limit, 0.75))
+    session = lanewise.Session(model)
+    for feeds in net.feeds:
+        assert_all_close(session.run(feeds), run_onnxruntime(model, feeds), 1e-6)
+    assert len(traces) == 1
+
+
 def test_a_shape_may_be_computed_from_data(device):
     model = parse("""
     net (float[N] x) => (y) {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from lanewise.formats.model import element_type
 from lanewise.graph.arrays import FLOAT32, INT64
 from lanewise.graph.builder import Builder
 from lanewise.graph.constant import Constant
-from lanewise.graph.sizes import Dim, ceil_div
+from lanewise.graph.sizes import Dim, ceil_div, derive
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import dims, number, operator
 
@@ -49,16 +50,23 @@ def size_of(x: Tensor) -> Tensor:
     return x.builder.numbers(x.size, INT64)
 
 
+@dataclass(frozen=True)
+class _Steps:
+    step: float
+
+    def __call__(self, first: float, last: float) -> int:
+        return math.ceil((last - first) / self.step)
+
+
 @operator("Range")
 def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     step = number(delta)
     if step == 0:
         raise ModelError("the step is 0")
-    count: Dim
+    [first], [last] = dims(start), dims(limit)
     if start.dtype.kind == "f":
-        count = math.ceil((number(limit) - number(start)) / step)
+        count = derive(_Steps(step), first, last)
     else:
-        [first], [last] = dims(start), dims(limit)
         count = ceil_div(last - first, int(step)) if step > 0 else ceil_div(first - last, int(-step))
     return positions(start.builder, max(count, 0)).cast(start.dtype) * delta.reshape() + start.reshape()
 

@@ -27,7 +27,7 @@ def non_zero(x: Tensor) -> Call:
 
 
 def _coordinates(count: Tensor, found: Tensor, shape: Tensor) -> Tensor:
-    sizes, flat = dims(shape), _first(count, found)
+    sizes, flat = dims(shape), _positions(count, found)
     strides = shape.builder.numbers([product(sizes[axis + 1 :]) for axis in range(len(sizes))], INT64)
     return (flat / strides.unsqueeze(1)).call("mod", shape.unsqueeze(1))
 
@@ -42,7 +42,7 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Call:
 
 
 def _compressed(count: Tensor, found: Tensor, x: Tensor, axis: int) -> Tensor:
-    return gather(x, _first(count, found), axis=axis)
+    return gather(x, _positions(count, found), axis=axis)
 
 
 @operator("NonMaxSuppression")
@@ -68,7 +68,7 @@ def non_max_suppression(
 
 def _selected(count: Tensor, found: Tensor, kept: Tensor) -> Tensor:
     """Rows of (image, class, box)."""
-    flat, (_, classes, places) = _first(count, found).unsqueeze(1), kept.shape
+    flat, (_, classes, places) = _positions(count, found).unsqueeze(1), kept.shape
     line = flat / places
     return concat([line / classes, line.call("mod", classes), gather(kept.reshape(kept.size), flat)], 1)
 
@@ -93,10 +93,10 @@ def _distinct(count: Tensor, ranks: Tensor, x: Tensor, axis: int, by_value: bool
 
 
 def _set_flags(flags: Tensor) -> tuple[Tensor, Tensor]:
-    """How many flags are set, and a vector that begins with their row-major positions."""
+    """How many flags are set, and the vector from which `_positions` takes their row-major positions."""
     found = flags.reshape(flags.size).apply(primitives.NonZero())
-    return found.slice(0, 0, 1), found.slice(0, 1, flags.size)
+    return found.slice(0, 0, 1), found
 
 
-def _first(count: Tensor, found: Tensor) -> Tensor:
-    return found.slice(0, 0, dims(count)[0])
+def _positions(count: Tensor, found: Tensor) -> Tensor:
+    return found.slice(0, 1, dims(count)[0])

@@ -52,7 +52,7 @@ def check(model: Model) -> None:
     if missing:
         raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
     for graph in graphs:
-        if 0 < graph.opset < OLDEST_OPSET:
+        if graph.opset < OLDEST_OPSET and any(each.op != "lanewise.Call" for each in graph.operations):
             raise UnsupportedError(f"opset {graph.opset} is not supported; the oldest is {OLDEST_OPSET}")
     for name, reader in model.captures.items():
         if reader is None:

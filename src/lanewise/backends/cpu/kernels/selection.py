@@ -39,11 +39,13 @@ def top_k(k: Kernel, x: View, output: View, top: TopK) -> None:
 def non_zero(k: Kernel, flags: View, output: View) -> None:
     source, destination, length = k.access(flags), k.access(output), k.size(flags.shape[0])
     found = k.variable(0)
-    for position in k.loop(length):
-        destination.at(found.value + 1).store(k.index(position))
-        found.set(found.value + source.at(position).scalar().cast(INT64))
-    for position in k.loop(Span(found.value, length, length)):
-        destination.at(position + 1).store(k.index(0))
+    for start, lanes in k.strips(length, k.lanes):
+        destination.store([start + 1], k.constant(0, INT64, k.lanes), lanes)
+        with k.when(_any(k, source.load([start], lanes), lanes)):
+            for position in k.loop(Span(start, start + lanes, length)):
+                is_set = source.at(position).scalar()
+                destination.at(found.value + 1).store(is_set.select(k.index(position), 0))
+                found.set(found.value + is_set.cast(INT64))
     destination.at(0).store(found.value)
 
 
@@ -54,13 +56,19 @@ def suppress(k: Kernel, boxes: View, scores: View, overlap: View, floor: View, o
     images, classes, length = scores.shape
     heap, most = Heap(k, length), k.size(output.shape[2])
     kept = k.scratch(5, round_up(output.shape[2], k.lanes))
+
+    def passes(score: Value) -> Value:
+        return (score > least_score) | least_score.is_nan()
+
     for image, label in k.nest(k.share((images, 1), (classes, ceil_div(ELEMENTS_PER_ITEM, length)))):
         waiting, count = k.variable(0), k.variable(0)
-        for position in k.loop(k.size(length)):
-            score = source.at(image, label, position)
-            with k.when((score.scalar() > least_score) | least_score.is_nan()):
-                heap[waiting.value] = Entry(~sort_key(score), k.index(position))
-                waiting.set(waiting.value + 1)
+        for start, lanes in k.strips(k.size(length), k.lanes):
+            with k.when(_any(k, passes(source.load((image, label, start), lanes)), lanes)):
+                for position in k.loop(Span(start, start + lanes, k.size(length))):
+                    score = source.at(image, label, position)
+                    with k.when(passes(score.scalar())):
+                        heap[waiting.value] = Entry(~sort_key(score), k.index(position))
+                        waiting.set(waiting.value + 1)
         heap.arrange(waiting.value)
         for again in k.repeat():
             again.set((waiting.value > 0) & (count.value < most))
@@ -93,10 +101,12 @@ def _overlaps(k: Kernel, box: list[Value], kept: Access, count: Value, most: Val
             for axis in range(2)
         )
         shared = height * width
-        close = (shared / (others[4] + box[4] - shared) > most) & k.first_lanes(
-            (count - start.value).at_most(k.lanes)
-        )
-        found.set(k.intrinsic("vector.reduce.or", [close], BOOL, 1))
+        close = shared / (others[4] + box[4] - shared) > most
+        found.set(_any(k, close, (count - start.value).at_most(k.lanes)))
         start.set(start.value + k.lanes)
         again.set(~found.value & (start.value < count))
     return found.value
+
+
+def _any(k: Kernel, flags: Value, lanes: Index) -> Value:
+    return k.intrinsic("vector.reduce.or", [flags & k.first_lanes(lanes)], BOOL, 1)
