@@ -8,16 +8,16 @@ from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.errors import InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
 
-_PRECISIONS = {"cpu": ("fp32",), "reference": ("fp32",)} | dict.fromkeys(("gpu", *adapters.APIS), ("fp32", "fp16"))
+PRECISIONS = {"cpu": ("fp32",), "reference": ("fp32",)} | dict.fromkeys(("gpu", *adapters.APIS), ("fp32", "fp16"))
 """Those that each backend has."""
 
 
 def open_backends(name: str, threads: int | None, precision: str) -> list[Backend]:
     """The backend asked for, then those that it falls back to."""
-    if not isinstance(name, str) or name not in _PRECISIONS:
-        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(_PRECISIONS)}")
-    if precision not in _PRECISIONS[name]:
-        choices = ", ".join(_PRECISIONS[name])
+    if not isinstance(name, str) or name not in PRECISIONS:
+        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(PRECISIONS)}")
+    if precision not in PRECISIONS[name]:
+        choices = ", ".join(PRECISIONS[name])
         raise UnsupportedError(f"the precision {precision!r} is not available on {name}; choose from {choices}")
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")

@@ -2,6 +2,7 @@
 
 import typer
 
+from lanewise.cli.devices import devices
 from lanewise.cli.run import run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -13,3 +14,4 @@ def main() -> None:
 
 
 app.command()(run)
+app.command()(devices)
