@@ -12,7 +12,7 @@ from lanewise.backends.reference.primitives import evaluate
 from lanewise.devices import open_backends
 from lanewise.errors import DeviceError, InputError
 from lanewise.feeds import as_array
-from lanewise.graph.arrays import FLOAT32, INT64, Array
+from lanewise.graph.arrays import FLOAT32, INT32, INT64, Array
 from lanewise.graph.builder import Builder
 from lanewise.graph.graph import Origin
 from lanewise.graph.tensor import Tensor
@@ -66,7 +66,7 @@ def batch_to_space_nd(
 ) -> Array:
     """Move blocks from the batch of `x` [batch, M spatial axes, ...] into space, then crop by `crops` [M, 2]."""
     call = _Call("batch_to_space_nd", blocks.batch_to_space, _block_attributes(block_shape, "crops", crops))
-    return _run(call, [as_array("x", x)], backend, threads, precision)
+    return _move(call, as_array("x", x), backend, threads, precision)
 
 
 def space_to_batch_nd(
@@ -80,7 +80,7 @@ def space_to_batch_nd(
 ) -> Array:
     """Pad `x` [batch, M spatial axes, ...] with zeros by `paddings` [M, 2], then move blocks into the batch."""
     call = _Call("space_to_batch_nd", blocks.space_to_batch, _block_attributes(block_shape, "paddings", paddings))
-    return _run(call, [as_array("x", x)], backend, threads, precision)
+    return _move(call, as_array("x", x), backend, threads, precision)
 
 
 def matmul(
@@ -119,6 +119,15 @@ def _block_attributes(block_shape: ArrayLike, name: str, margins: ArrayLike) -> 
         shapes = f"{list(block.shape)} and {list(pairs.shape)}"
         raise InputError(f"expected block_shape of shape [M] and {name} of shape [M, 2], got {shapes}")
     return ("block_shape", tuple(block.tolist())), (name, tuple(pairs.ravel().tolist()))
+
+
+def _move(call: _Call, x: Array, backend: str, threads: int | None, precision: str) -> Array:
+    """A GPU moves the types that it does not hold in full as 32-bit words, a word of each element at a time."""
+    if backend in ("cpu", "reference") or x.itemsize < INT32.itemsize or x.dtype == FLOAT32:
+        return _run(call, [x], backend, threads, precision)
+    words = np.moveaxis(x[..., None].view(INT32), -1, 0)
+    moved = [_run(call, [as_array("x", word)], backend, threads, precision) for word in words]
+    return np.stack(moved, axis=-1).view(x.dtype)[..., 0]
 
 
 def _run(call: _Call, arrays: list[Array], backend: str, threads: int | None, precision: str) -> Array:

@@ -59,7 +59,7 @@ def choose(name: str) -> Adapter:
     for adapter in adapters():
         if name == "gpu" and adapter.kind == "software":
             message = f"the only GPU here is emulated in software ({adapter}); backend='cpu' is much faster"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warnings.warn(message, stacklevel=4)
         if name in ("gpu", adapter.api):
             return adapter
     present = ", ".join(map(str, adapters())) or "none"

@@ -19,6 +19,9 @@ _MOST_PIPELINES = 1024
 _MOST_BYTES = 2**30
 """Keeps every address, and every count of texels, well inside 32 bits."""
 
+_lock = threading.RLock()
+"""One for all devices: those of OpenGL share a context, and wgpu ends the process if it waits long for that."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -38,7 +41,7 @@ class Pipeline:
 class Device:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.has_failed = adapter, False
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._process = os.getpid()
         with self.in_use():
             self.handle = adapter.handle.request_device_sync()
         limits = self.handle.limits
@@ -51,7 +54,7 @@ class Device:
         """Holds the device for one thread, and turns its failures into refusals."""
         if os.getpid() != self._process:
             raise DeviceError("a GPU cannot be used after a fork: start processes with the spawn method")
-        with self._lock:
+        with _lock:
             try:
                 yield
             except (wgpu.GPUError, RuntimeError) as error:

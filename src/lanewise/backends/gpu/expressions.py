@@ -46,7 +46,9 @@ _OF_INTEGERS = _OF_ANY | {
     "or": "{0} | {1}",
     "xor": "{0} ^ {1}",
 }
-_MAY_OVERFLOW = {"add", "sub", "mul", "neg", "abs"}
+_ESTIMATES = {name: _OF_ANY[name] for name in ("add", "sub", "mul", "neg", "abs")}
+"""The functions of integers that may overflow, over floats."""
+_ESTIMATES["div"] = "select({0} / {1}, vec4(0.0), {1} == vec4(0.0))"
 _ROUNDINGS = {"floor", "ceil", "round", "cast"}
 
 
@@ -87,9 +89,10 @@ def statements(expression: Expression, operands: Sequence[str]) -> tuple[list[st
 def call(function: str, arguments: Sequence[str], dtype: DType) -> str:
     """`function` of arguments that are of `dtype`."""
     text = _functions(dtype)[function].format(*arguments)
-    if dtype == INT64 and function in _MAY_OVERFLOW:
-        return f"checked({text}, {_OF_FLOATS[function].format(*(f'vec4<f32>({each})' for each in arguments))})"
-    return _wrapped(text, dtype) if function in _MAY_OVERFLOW or function == "div" else text
+    if function not in _ESTIMATES:
+        return text
+    estimate = _ESTIMATES[function].format(*(f"vec4<f32>({each})" for each in arguments))
+    return f"checked({text}, {estimate})" if dtype == INT64 else _wrapped(text, dtype)
 
 
 def literal(value: float, dtype: DType) -> str:

@@ -49,7 +49,7 @@ class Kernel:
     """A shader that computes in vectors of `dtype`, and passes results of that type, or of `result`, to `store`."""
 
     def __init__(self, sink: Sink, dtype: DType, result: DType | None = None) -> None:
-        self.sink, self.name = sink, ""
+        self.sink = sink
         self.groups: Dim = 0
         self.sizes: dict[str, Dim] = {}
         """The fields of `sizes` in the shader, after the number of its step."""
@@ -61,11 +61,6 @@ class Kernel:
         self._parts = {"common": source("common"), "Vector": f"alias Vector = vec4<{scalar_type(dtype)}>;"}
         self.constants(THREADS=THREADS, RANK=len(sink.output.shape), LANES=sink.lanes)
         self._declare_store(result or dtype)
-
-    def main(self, name: str, /, **blanks: object) -> None:
-        """Include the file that has the entry point."""
-        self.name = name
-        self.include(name, **blanks)
 
     def include(self, name: str, /, **blanks: object) -> None:
         self._parts[name] = source(name, **blanks)

@@ -27,7 +27,6 @@ class Execution:
     """One kernel, bound to a node's buffers and weights. Its sizes are still symbolic."""
 
     node: Node
-    kernel: str
     pipeline: Pipeline
     buffers: tuple[Buffer, ...]
     sizes: Shape
@@ -102,7 +101,7 @@ class Lowering:
 
     def reshape_into(self, source: View, sink: Sink) -> View:
         k = Kernel(sink, source.dtype)
-        k.main("reshape")
+        k.include("reshape")
         k.read("x", source)
         k.constants(X_RANK=len(source.shape))
         k.positions("x_position", source.shape, range(len(source.shape)))
@@ -113,7 +112,7 @@ class Lowering:
 
     def copy(self, source: View, sink: Sink) -> View:
         k = Kernel(sink, source.dtype)
-        k.main("elementwise")
+        k.include("elementwise")
         k.read("x", source, sink.lanes)
         k.thread_a_texel()
         self.launch(k)
@@ -124,7 +123,7 @@ class Lowering:
         buffers = (*k.buffers, self.fault.buffer) if k.reports else tuple(k.buffers)
         writes = tuple(buffer in k.written or buffer is self.fault.buffer for buffer in buffers)
         pipeline = self.memory.device.pipeline(k.source(), writes)
-        self.executions.append(Execution(self._node, k.name, pipeline, buffers, tuple(k.sizes.values()), k.groups))
+        self.executions.append(Execution(self._node, pipeline, buffers, tuple(k.sizes.values()), k.groups))
 
     def _row_major(self, source: View) -> View:
         if source.is_row_major():

@@ -53,7 +53,7 @@ class GpuPlan:
     def __init__(self, program: GpuProgram, sizes: Binding) -> None:
         self._program, self._device = program, program.memory.device
         self._buffers = self._place_buffers(sizes)
-        self.dispatches = self._bind(sizes)
+        self._dispatches = self._bind(sizes)
         self._shapes = [(TEXEL,), *(sizes.shape(tensor.shape) for tensor in program.stage.outputs)]
         pairs = zip(self._shapes, program.received, strict=True)
         self._lengths = [_round_up(math.prod(shape), TEXEL) * view.dtype.itemsize for shape, view in pairs]
@@ -114,7 +114,7 @@ class GpuPlan:
     def _encode(self) -> Any:
         encoder = self._device.handle.create_command_encoder()
         compute = encoder.begin_compute_pass()
-        for execution, bindings, grid in self.dispatches:
+        for execution, bindings, grid in self._dispatches:
             compute.set_pipeline(execution.pipeline.handle)
             compute.set_bind_group(0, bindings)
             compute.dispatch_workgroups(*grid)
@@ -142,7 +142,7 @@ class GpuPlan:
             buffer.unmap()
 
     def _refusal(self, step: int, value: int, limit: int) -> LanewiseError:
-        node = self.dispatches[step].execution.node
+        node = self._dispatches[step].execution.node
         refusal: LanewiseError = too_wide("a result")
         if limit >= 0:
             assert isinstance(node.primitive, Gather | RoiPool)

@@ -48,7 +48,7 @@ def _create_depthwise(lowering: Lowering, node: Node, conv: Conv) -> None:
     repeated = lowering.view(picture, (images, channels, 1, *lengths))
     repeated = repeated.expand((images, channels, outputs // conv.groups, *lengths))
     k = Kernel(lowering.sink(node, CHANNELS), FLOAT32)
-    k.main("depthwise")
+    k.include("depthwise")
     include_window(k, lowering.reshaped(repeated, (images, outputs, *lengths), CHANNELS), conv.windows)
     k.read("weights", lowering.view(weights, lanes=0), 0)
     k.thread_a_texel()

@@ -21,7 +21,7 @@ def create_gather(lowering: Lowering, node: Node, gather: Gather) -> None:
         sink = Sink.temporary(with_axis(x.shape, axis, 1), lowering.stored_type(node.output))
         lowering.views[node.output] = lowering.reshaped(sink.output, shape_of(node.output))
     k = Kernel(sink, x.dtype)
-    k.main("gather")
+    k.include("gather")
     k.reports = True
     k.constants(AXIS=axis, INDEX_A_LANE=axis <= sink.lanes < axis + len(index_shape))
     k.arguments(length=x.shape[axis])
@@ -40,7 +40,7 @@ def create_resample(lowering: Lowering, node: Node, resample: Resample) -> None:
     x, positions, weights = map(lowering.view, node.inputs)
     lanes = lowering.lanes_for(node.output, x)
     k = Kernel(lowering.sink(node, lanes), x.dtype)
-    k.main("resample")
+    k.include("resample")
     k.constants(AXIS=resample.axis)
     k.arguments(taps=positions.shape[1])
     k.read("x", x, lanes)

@@ -58,7 +58,7 @@ def create_concat(lowering: Lowering, node: Node, concat: Concat) -> None:
 
 def _append(lowering: Lowering, source: View, place: View, lanes: int, shift: Dim) -> None:
     k = Kernel(Sink.plain(place, lanes), source.dtype)
-    k.main("append")
+    k.include("append")
     k.read("x", source)
     k.read("earlier", place, lanes)
     k.arguments(shift=shift)

@@ -23,7 +23,7 @@ def _decline_pool(node: Node) -> str | None:
 def create_pool(lowering: Lowering, node: Node, pool: Pool) -> None:
     [x] = node.inputs
     k = Kernel(lowering.sink(node, CHANNELS), x.dtype)
-    k.main("pool")
+    k.include("pool")
     include_merge(k, pool.kind, x.dtype)
     include_window(k, lowering.view(x, lanes=CHANNELS), pool.windows)
     k.thread_a_texel()
@@ -42,7 +42,7 @@ def create_roi_pool(lowering: Lowering, node: Node, pooling: RoiPool) -> None:
     images, _, height, width = features.shape
     k = Kernel(lowering.sink(node, CHANNELS), FLOAT32)
     lowest = float(np.finfo(features.dtype).min)
-    k.main("roi_pool", scale=literal(pooling.scale, FLOAT32), lowest=literal(lowest, FLOAT32))
+    k.include("roi_pool", scale=literal(pooling.scale, FLOAT32), lowest=literal(lowest, FLOAT32))
     k.include("functions")
     k.reports = True
     k.constants(IS_CAFFE=pooling.convention == "caffe", FARTHEST=RoiPool.FARTHEST)

@@ -79,7 +79,7 @@ def multiply(lowering: Lowering, k: Kernel, product: Product) -> None:
     is_split = smaller(splits - 1, 1)
     partial = View.in_texels((splits * is_split, *output.shape), FLOAT32, lanes + 1)
     one_part = View.in_texels(output.shape, FLOAT32, lanes)
-    k.main("product", partial=k.write("partial", replace(one_part, buffer=partial.buffer)))
+    k.include("product", partial=k.write("partial", replace(one_part, buffer=partial.buffer)))
     k.groups = k.positions("tile_position", (matrices, splits, down, across), range(4))
     k.arguments(groups=k.groups, rows=rows, depth=product.depth, slabs=slabs_each)
     k.arguments(splits=splits, partial_pitch=partial.strides[0])

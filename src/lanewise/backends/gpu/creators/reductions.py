@@ -40,7 +40,7 @@ def create_reduce(lowering: Lowering, node: Node, reduction: Reduce) -> None:
 def create_softmax(lowering: Lowering, node: Node, softmax: Softmax) -> None:
     x, sink = _ends(lowering, node)
     k = Kernel(sink, FLOAT32)
-    k.main("softmax")
+    k.include("softmax")
     _sweep(k, x, [softmax.axis])
     lowering.launch(k)
 
@@ -49,7 +49,7 @@ def create_softmax(lowering: Lowering, node: Node, softmax: Softmax) -> None:
 def create_normalize(lowering: Lowering, node: Node, normalize: Normalize) -> None:
     x, sink = _ends(lowering, node)
     k = Kernel(sink, FLOAT32)
-    k.main("normalize", epsilon=expressions.literal(normalize.epsilon, FLOAT32))
+    k.include("normalize", epsilon=expressions.literal(normalize.epsilon, FLOAT32))
     _sweep(k, x, normalize.axes)
     lowering.launch(k)
 
@@ -57,11 +57,11 @@ def create_normalize(lowering: Lowering, node: Node, normalize: Normalize) -> No
 def reduce(x: View, reduction: Reduce, dtype: DType, sink: Sink) -> Kernel:
     if reduction.kind.startswith("arg"):
         k = Kernel(sink, dtype, result=INT32)
-        k.main("extreme_position")
+        k.include("extreme_position")
         k.constants(AXIS=reduction.axes[0])
     else:
         k = Kernel(sink, dtype)
-        k.main("reduce")
+        k.include("reduce")
         k.constants(IS_MEAN=reduction.kind == "mean")
     include_merge(k, reduction.kind, dtype)
     _sweep(k, x, reduction.axes)

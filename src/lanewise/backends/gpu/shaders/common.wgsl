@@ -56,7 +56,8 @@ fn is_finite(x: vec4<f32>) -> vec4<bool> {
 fn nearest_half(x: vec4<f32>) -> vec4<f32> {
     let bits = bitcast<vec4<u32>>(x);
     let normal = bitcast<vec4<f32>>((bits + 0xfffu + ((bits >> vec4(13u)) & vec4(1u))) & vec4(0xffffe000u));
-    let subnormal = round(x * 0x1p24f) * 0x1p-24f;
+    // Without the clamp a driver folds 2^24 into a large factor of x, and 0 times that is NaN.
+    let subnormal = round(clamp(x, vec4(-1.0), vec4(1.0)) * 0x1p24f) * 0x1p-24f;
     let overflow = select(infinity(), -infinity(), x < vec4(0.0));
     let finite = select(normal, subnormal, abs(x) < vec4(0x1p-14f));
     return select(select(finite, overflow, abs(x) >= vec4(65520.0)), x, is_nan(x));
