@@ -16,10 +16,12 @@ sys.path.append(str(HERE.parent / "scripts"))
 from environment import python_with  # noqa: E402
 
 PEERS = ("onnxruntime", "openvino", "MNN", "ncnn", "ai-edge-litert", "onnx")
+GPU_PEERS = ("onnxruntime", "onnx", "torch==2.14.1", "torchvision==0.29.1", "timm", "transformers")
 
 
 def main(arguments: list[str]) -> int:
-    python = python_with("benchmark", "--editable", ".[all]", *PEERS)
+    name, peers = ("gpu-benchmark", GPU_PEERS) if arguments[:1] == ["gpu"] else ("benchmark", PEERS)
+    python = python_with(name, "--editable", ".[all]", *peers)
     subprocess.run([python, "-m", "pip", "uninstall", "-qqy", "openvino-telemetry"], check=True)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     environment |= {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
