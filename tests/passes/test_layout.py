@@ -92,7 +92,7 @@ def blocked(net, x, op="CONV_2D", crops=((0, 1), (1, 0)), block=(2, 3), between=
         **settings,
     }
     kind, outputs = ("Conv2D", 4) if op == "CONV_2D" else ("DepthwiseConv2D", 1)
-    tiles = net.SPACE_TO_BATCH_ND(x, [2, 3], [[2, 3], [3, 4]])
+    tiles = net.SPACE_TO_BATCH_ND(x, [2, 3], [[2, 3], [3, 7]])
     y = net.node(op, tiles, net.normal(outputs, 3, 2, 4), net.normal(4), options=options(kind, **settings))
     return net.BATCH_TO_SPACE_ND(net.ADD(y, net.normal(*between)) if between else y, list(block), list(crops))
 
@@ -104,7 +104,7 @@ def blocked(net, x, op="CONV_2D", crops=((0, 1), (1, 0)), block=(2, 3), between=
         ({"op": "DEPTHWISE_CONV_2D"}, True),
         ({"crops": ((4, 0), (0, 6))}, True),
         ({"between": (4,)}, True),
-        ({"between": (4, 4)}, False),
+        ({"between": (5, 4)}, False),
         ({"padding": SAME}, False),
         ({"strideH": 2}, False),
         ({"dilationWFactor": 2}, False),
@@ -118,3 +118,16 @@ def test_a_blocked_convolution_becomes_dilated_where_that_is_the_same(device, se
     session = device.session(model)
     assert_all_close(device.run(session, net.feeds), run_litert(model, net.feeds), 1e-5)
     assert any("BatchToSpace" in step.op for step in session.placement) != dilated
+
+
+def test_a_crop_may_reach_past_the_picture():
+    net = Lite()
+    model = net.model(blocked(net, net.input(1, 1, 2, 4), crops=((0, 0), (6, 0))))
+    assert_all_close(Session(model).run(net.feeds), run_litert(model, net.feeds), 1e-5)
+
+
+def test_a_dilated_convolution_is_one_step():
+    net = Lite()
+    session = Session(net.model(blocked(net, net.input(1, 9, 8, 4), between=(4,))))
+    session.run(net.feeds)
+    assert [step.op for step in session.placement if step.op != "Transpose"] == ["lanewise.GroupedConv"]

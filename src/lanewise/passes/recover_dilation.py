@@ -115,7 +115,10 @@ def _emit_dilated(
     emit.node = to_batch.name
     paddings, crops = (emit("CastLike", each.inputs[2], 0) for each in (to_batch, to_space))
     pairs = emit("Sub", emit("Reshape", paddings, [count, 2]), emit("Reshape", crops, [count, 2]))
-    x = emit("Pad", to_batch.inputs[0], emit("Reshape", emit("Transpose", pairs), [-1]), None, range(1, count + 1))
+    amounts, x = emit("Reshape", emit("Transpose", pairs), [-1]), to_batch.inputs[0]
+    # One `Pad` would crop first, but a crop may reach across the picture into the padding on its other side.
+    for part in emit("Max", amounts, 0), emit("Min", amounts, 0):
+        x = emit("Pad", x, part, None, range(1, count + 1))
     for operation in chain:
         emit.node = operation.name
         x = emit(operation.op, x, *operation.inputs[1:], **operation.attributes)
