@@ -15,10 +15,11 @@ from lanewise.feeds import as_array
 from lanewise.graph.arrays import FLOAT32, INT32, INT64, Array
 from lanewise.graph.builder import Builder
 from lanewise.graph.graph import Origin
+from lanewise.graph.sizes import TYPICAL_LENGTH
 from lanewise.graph.tensor import Tensor
 from lanewise.operators import blocks, linear, pooling
-from lanewise.operators.tracing import attributed
-from lanewise.runtime.engine import TYPICAL_LENGTH, Engine
+from lanewise.operators.script import attributed
+from lanewise.runtime.engine import Engine
 
 __all__ = ["batch_to_space_nd", "matmul", "roi_pool", "space_to_batch_nd"]
 

@@ -11,9 +11,10 @@ from lanewise.feeds import checked_feeds
 from lanewise.formats.loading import Source, load
 from lanewise.formats.model import Model, TensorInfo
 from lanewise.graph.arrays import Array
+from lanewise.graph.sizes import TYPICAL_LENGTH
 from lanewise.operators.tracing import check, trace
 from lanewise.passes.recover_dilation import recover_dilation
-from lanewise.runtime.engine import TYPICAL_LENGTH, Engine
+from lanewise.runtime.engine import Engine
 from lanewise.runtime.placement import Placement
 
 

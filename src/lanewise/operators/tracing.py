@@ -9,10 +9,8 @@ from lanewise.graph.builder import Builder
 from lanewise.graph.graph import Origin
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import find
-from lanewise.operators.script import Call, Tracer, attributed
+from lanewise.operators.script import Call, Tracer
 from lanewise.runtime.cuts import Cut
-
-__all__ = ["Subgraph", "attributed", "check", "trace"]
 
 OLDEST_OPSET = 7
 

@@ -23,8 +23,6 @@ from lanewise.runtime.loops import run_loop
 from lanewise.runtime.placement import Placement
 from lanewise.runtime.schedule import Schedule, ScheduledPlans
 
-__all__ = ["TYPICAL_LENGTH", "Engine"]
-
 MOST_TRACES = 32
 MOST_PLANS = 64
 
