@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from support.compare import assert_all_close, run_onnxruntime
+from lanewise import Session
+from support.compare import assert_all_close, assert_close, run_onnxruntime
 from support.devices import Device
 from support.net import Net, Open
 
@@ -218,6 +219,23 @@ def products(net):
         net.QLinearMatMul(*net.quantized(BATCH, LENGTH, 40), *weights(40, 8), *result),
         net.microsoft("QGemm", *net.quantized(LENGTH, 40), *weights(8, 40), bias, *result, transB=1),
     )
+
+
+@pytest.mark.parametrize("channels", [(), (24,)])
+def test_a_quantized_lstm_is_the_float_one_with_its_weights(channels):
+    net = Layers()
+    x, bias, options = (
+        net.input(LENGTH, BATCH, 9),
+        net.normal(2, 48),
+        {"hidden_size": 6, "direction": "bidirectional"},
+    )
+    integers = net.bytes(2, 9, 24, dtype=np.int8) // 2, net.bytes(2, 6, 24, dtype=np.int8) // 2
+    scale, zero = net.scales(2, *channels), np.zeros((2, *channels), np.int8)
+    real = net.LSTM(x, *(each.transpose(0, 2, 1) * scale.reshape(2, -1, 1) for each in integers), bias, **options)
+    y = net.microsoft("DynamicQuantizeLSTM", x, *integers, bias, *[None] * 4, scale, zero, scale, zero, **options)
+    actual, expected = Session(net.model(y)).run(net.feeds[0]), run_onnxruntime(net.model(y, real), net.feeds[0])
+    assert_close(actual[y], expected[real], 1e-5)
+    assert_close(actual[y], expected[y], 2e-2)
 
 
 @pytest.mark.parametrize("name", FLOAT_LAYERS)

@@ -12,7 +12,7 @@ from lanewise.operators.constants import positions
 from lanewise.operators.indexing import tensor_scatter
 from lanewise.operators.integer_products import scaled_integer_matmul
 from lanewise.operators.linear import matmul
-from lanewise.operators.registry import dims, operator, operator_like, widened
+from lanewise.operators.registry import dims, operator, widened
 from lanewise.operators.shapes import fit, split_axis
 
 
@@ -93,7 +93,7 @@ def _attend_projected(
     return [output, concat([each.unsqueeze(0) for each in cache], 0)] if stackable else [output]
 
 
-@operator_like("com.microsoft.Attention", _attend_projected)
+@operator("com.microsoft.Attention")
 def projected_attention(
     x: Tensor,
     weights: Tensor,
@@ -107,7 +107,7 @@ def projected_attention(
     return _attend_projected(projected + bias if bias else projected, mask, past, attention_bias, **attributes)
 
 
-@operator_like("com.microsoft.QAttention", _attend_projected)
+@operator("com.microsoft.QAttention")
 def quantized_attention(
     x: Tensor,
     weights: Tensor,

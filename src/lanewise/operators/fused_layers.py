@@ -13,7 +13,7 @@ from lanewise.operators.indexing import gather
 from lanewise.operators.linear import biased_matmul, gemm
 from lanewise.operators.normalization import layer_norm, rms_norm
 from lanewise.operators.quantization import dequantize
-from lanewise.operators.registry import find, operator, operator_like
+from lanewise.operators.registry import find, operator
 
 _ACTIVATIONS: dict[str, tuple[str, ...]] = {
     "Clip": ("min", "max"), "HardSigmoid": ("alpha", "beta"), "LeakyRelu": ("alpha",), "Elu": ("alpha",),
@@ -110,7 +110,7 @@ def fused_matmul(
     return biased_matmul(a, b, transpose_a=transA, transpose_b=transB) * alpha
 
 
-@operator_like("com.microsoft.FusedConv", conv)
+@operator("com.microsoft.FusedConv")
 def fused_conv(
     x: Tensor,
     weights: Tensor,
@@ -126,7 +126,7 @@ def fused_conv(
     return _activated(result + residual if residual else result, activation, parameters)
 
 
-@operator_like("com.microsoft.FusedGemm", gemm)
+@operator("com.microsoft.FusedGemm")
 def fused_gemm(
     *inputs: Tensor,
     activation: str = "",

@@ -14,7 +14,7 @@ from lanewise.graph.primitives import Noise, RunningSum
 from lanewise.graph.sizes import Dim
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.normalization import softmax
-from lanewise.operators.registry import operator, operator_like
+from lanewise.operators.registry import operator
 
 
 def _noise(builder: Builder, shape: Sequence[Dim], seed: float | None, normal: bool = False) -> Tensor:
@@ -49,12 +49,12 @@ def random_uniform(
 
 
 def _like(function: Callable[..., Tensor], /, x: Tensor, **attributes: Any) -> Tensor:
-    result = function(shape=x.shape, **attributes)
+    result = function(builder=x.builder, shape=x.shape, **attributes)
     return result if "dtype" in attributes else result.cast(x.dtype)
 
 
-operator_like("RandomNormalLike", random_normal)(partial(_like, random_normal))
-operator_like("RandomUniformLike", random_uniform)(partial(_like, random_uniform))
+operator("RandomNormalLike")(partial(_like, random_normal))
+operator("RandomUniformLike")(partial(_like, random_uniform))
 
 
 @operator("Bernoulli")

@@ -18,8 +18,9 @@ from lanewise.operators.linear import gemm, matmul
 from lanewise.operators.normalization import over_trailing_axes, softmax
 from lanewise.operators.pooling import average_pool, global_average_pool
 from lanewise.operators.quantization import dequantize, dequantize_by, quantize
+from lanewise.operators.recurrent import lstm
 from lanewise.operators.reductions import reduce_mean
-from lanewise.operators.registry import operator, operator_like
+from lanewise.operators.registry import operator
 
 
 def _real(x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 1) -> Tensor:
@@ -30,8 +31,8 @@ def _integers(x: Tensor, scale: Tensor, zero_point: Tensor | None, like: Tensor)
     return quantize(x, scale, zero_point or like.like(0))
 
 
-@operator_like("QLinearConv", conv)
-@operator_like("com.microsoft.QLinearConv", conv)
+@operator("QLinearConv")
+@operator("com.microsoft.QLinearConv")
 def quantized_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -134,7 +135,7 @@ _UNARY: dict[str, Callable[..., Tensor]] = {
     "Softmax": _softmax_of_opset,
 }
 for _name, _function in _UNARY.items():
-    operator_like(f"com.microsoft.QLinear{_name}", _function)(partial(_unary, _function))
+    operator(f"com.microsoft.QLinear{_name}")(partial(_unary, _function))
 operator("com.microsoft.QLinearAdd")(partial(_binary, Tensor.__add__))
 operator("com.microsoft.QLinearMul")(partial(_binary, Tensor.__mul__))
 
@@ -148,6 +149,17 @@ def quantized_where(condition: Tensor, *operands: Tensor) -> Tensor:
 def quantized_concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
     triples = zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)
     return concat([quantize(_real(*triple), scale, zero) for triple in triples], axis)
+
+
+@operator("com.microsoft.DynamicQuantizeLSTM")
+def quantized_lstm(x: Tensor, weights: Tensor, recurrent: Tensor, *inputs: Any, **attributes: Any) -> list[Tensor]:
+    """The weights are transposed, and their scales and zero points come last. Activations stay float32."""
+
+    def real(integers: Tensor, *parameters: Tensor) -> Tensor:
+        scale, zero_point = (each.merge(1).unsqueeze(2) for each in parameters)
+        return dequantize_by(integers.transpose(0, 2, 1), scale, zero_point)
+
+    return lstm(x, real(weights, *inputs[5:7]), real(recurrent, *inputs[7:]), *inputs[:5], **attributes)
 
 
 @operator("com.microsoft.MatMulNBits")

@@ -32,16 +32,9 @@ _VERSIONS: dict[str, dict[int, Operator]] = defaultdict(dict)
 
 def operator(name: str, since: int = 1) -> Callable[[Function], Function]:
     """Register the meaning that `name` has from opset `since` on."""
-    return operator_like(name, since=since)
-
-
-def operator_like(name: str, *others: Callable[..., object], since: int = 1) -> Callable[[Function], Function]:
-    """Register an operator that also takes the attributes of `others`, to pass them on."""
 
     def register(function: Function) -> Function:
-        functions: list[Callable[..., object]] = [function, *others]
-        parameters = (key for each in functions for key in inspect.signature(each).parameters)
-        _VERSIONS[name][since] = Operator(function, frozenset(parameters))
+        _VERSIONS[name][since] = Operator(function, frozenset(inspect.signature(function).parameters))
         return function
 
     return register

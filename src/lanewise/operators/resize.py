@@ -1,7 +1,7 @@
 """Resizing, one axis at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from lanewise.errors import ModelError, ShapeError
 from lanewise.graph.arrays import BOOL, FLOAT32, INT64, Array, DType
 from lanewise.graph.primitives import Gather, Resample
 from lanewise.graph.quantized import limits
-from lanewise.graph.sizes import Dim, derive, same
+from lanewise.graph.sizes import Dim, Size, derive, same
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import choice, dims, operator
 from lanewise.operators.sampling import Sampling
@@ -37,11 +37,11 @@ def resize(
     choice("mode", mode, "nearest", "linear", "cubic")
     named = [x.axis(axis) for axis in axes or range(x.rank)]
     lengths = [x.shape[axis] for axis in named]
-    factors: Sequence[float | tuple[Dim, Dim]]
+    factors: Sequence[Dim | tuple[Dim, Dim]]
     if sizes and sizes.size:
         factors, targets = _fitted(lengths, dims(sizes), keep_aspect_ratio_policy)
     elif scales and scales.size:
-        factors = given = x.builder.value(scales).tolist()
+        factors = given = dims(scales)
         targets = [_scaled(length, scale) for length, scale in zip(lengths, given, strict=True)]
     else:
         raise ModelError("it has neither scales nor sizes")
@@ -69,14 +69,6 @@ def upsample(x: Tensor, scales: Tensor | Sequence[float], *, mode: str = "neares
     )
 
 
-@dataclass(frozen=True)
-class _Scale:
-    factor: float
-
-    def __call__(self, length: int) -> int:
-        return int(np.float32(length) * np.float32(self.factor))
-
-
 def _fitted(lengths: list[Dim], sizes: list[Dim], policy: str) -> tuple[list[tuple[Dim, Dim]], list[Dim]]:
     """The scale of each axis as a ratio, and its new size."""
     choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
@@ -90,10 +82,19 @@ def _fitted(lengths: list[Dim], sizes: list[Dim], policy: str) -> tuple[list[tup
     return [(above, below)] * len(lengths), [(2 * length * above + below) // (2 * below) for length in lengths]
 
 
-def _scaled(length: Dim, scale: float) -> Dim:
+def _scaled(length: Dim, scale: float | Size) -> Dim:
+    """A scale that a model computes from its shapes is symbolic too."""
     if not 0 < scale < 2**31:
         raise ModelError(f"a scale must be positive and finite, not {scale}")
-    return length * int(scale) if scale == int(scale) else derive(_Scale(scale), length)
+    if scale == 1:
+        return length
+    if not isinstance(scale, Size) and scale == int(scale):
+        return length * int(scale)
+    return derive(_truncated_product, length, cast(Dim, scale))
+
+
+def _truncated_product(length: int, scale: float) -> int:
+    return int(np.float32(length) * np.float32(scale))
 
 
 def _resample(x: Tensor, axis: int, sampling: Sampling, fill: float) -> Tensor:

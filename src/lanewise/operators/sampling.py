@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from lanewise.errors import ModelError
 from lanewise.graph.arrays import Array
-from lanewise.graph.sizes import Dim, derive
+from lanewise.graph.sizes import Dim, Size, derive
 from lanewise.graph.tensor import Tensor
 
 Number = TypeVar("Number", Array, Tensor)
@@ -35,7 +35,7 @@ class Sampling:
 
     source: Dim
     target: Dim
-    scale: float | tuple[Dim, Dim]
+    scale: float | Size | tuple[Dim, Dim]
     """As the model gives it, or as the ratio of two sizes."""
     coordinates: str
     mode: str
@@ -51,9 +51,8 @@ class Sampling:
         """How many positions contribute to one. This may be asked while the sizes are symbolic."""
         if not self.antialias:
             return 2 * _REACH[self.mode]
-        if isinstance(self.scale, tuple):
-            return 2 * int(derive(_half_width, _REACH[self.mode], *self.scale))
-        return 2 * _half_width(_REACH[self.mode], self.scale, 1)
+        ratio = self.scale if isinstance(self.scale, tuple) else (cast(Dim, self.scale), 1)
+        return 2 * int(derive(_half_width, _REACH[self.mode], *ratio))
 
     def outside(self) -> Array:
         centres = self._centres()
@@ -93,7 +92,7 @@ class Sampling:
 
     @property
     def _factor(self) -> float:
-        return int(self.scale[0]) / int(self.scale[1]) if isinstance(self.scale, tuple) else self.scale
+        return int(self.scale[0]) / int(self.scale[1]) if isinstance(self.scale, tuple) else float(self.scale)
 
     def _neighbours(self) -> Array:
         neighbours: Array = np.floor(self._centres())[:, None] + np.arange(self.taps) - (self.taps // 2 - 1)

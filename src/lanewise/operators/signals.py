@@ -90,7 +90,7 @@ def _transform(x: Tensor, sign: int) -> Tensor:
 def _rotations(rows: int, columns: int, length: int, sign: int) -> Array:
     """At [j, :, k, :], the matrix that multiplies a row of two parts by exp(sign * 2 pi i j k / length)."""
     angles = np.arange(length) * (sign * 2 * np.pi / length)
-    cos, sin = np.cos(angles).round(15), np.sin(angles).round(15)
+    cos, sin = np.cos(angles), np.sin(angles)
     matrices = np.array([[cos, sin], [-sin, cos]])
     return matrices[:, :, np.outer(np.arange(rows), np.arange(columns)) % length].transpose(2, 0, 3, 1)
 
