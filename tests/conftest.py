@@ -9,6 +9,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _cache = tempfile.TemporaryDirectory()
 os.environ["LANEWISE_CACHE_DIR"] = _cache.name
 
+from lanewise.runtime.engine import Trace  # noqa: E402
 from support.devices import DEVICES, GPUS  # noqa: E402
 from support.gpu import IS_OPENGL_ES  # noqa: E402
 from support.metal import TRANSLATOR, record_shaders, to_metal  # noqa: E402
@@ -66,3 +67,11 @@ def models():
     if not folder:
         pytest.skip("LANEWISE_TEST_MODELS does not name a folder of trained models")
     return Path(folder)
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Grows by one with each trace."""
+    made, create = [], Trace.__init__
+    monkeypatch.setattr(Trace, "__init__", lambda *arguments: made.append(1) or create(*arguments))
+    return made

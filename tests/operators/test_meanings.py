@@ -132,6 +132,25 @@ def test_noise_is_fresh_at_each_run_and_follows_its_seed():
     assert_allclose([first[coins].mean(), *np.bincount(first[classes][0]) / 4000], [0.25, 0.25, 0, 0.75], atol=0.05)
 
 
+def test_sizes_computed_in_floats_stay_open(traces):
+    """A scale from a shape, and a range up to a sum of durations, as speech synthesis has."""
+    net = Net()
+    x = net.input(1, 1, Open("length", (9, 14)))
+    scales = net.Concat([1.0, 1.0], net.Div([20.0], net.Cast(net.Shape(x, start=2), to=TensorProto.FLOAT)), axis=0)
+    frames = net.Range(0.0, net.ReduceSum(net.Abs(x), keepdims=0), 1.0)
+    assert_agrees(net, net.Resize(x, None, scales, mode="linear"), frames)
+    assert len(traces) == 2
+
+
+def test_an_open_size_is_traced_once(traces):
+    net, length = Net(opset=23), Open("length", (9, 14))
+    x = net.ConvTranspose(net.input(1, 4, 3, length), net.normal(4, 4, 4, 3), strides=[2, 2], pads=[1] * 4)
+    warped = net.GridSample(x, net.input(1, length, 8, 2))
+    attended = net.Attention(warped, warped, warped, is_causal=1)
+    assert_agrees(net, net.Einsum(net.CumSum(attended, 2), warped, equation="bhid,bhjd->bij"))
+    assert len(traces) == 1
+
+
 EMPTY = np.zeros((0, 2, 3, 3), np.float32)
 
 

@@ -8,18 +8,9 @@ import numpy as np
 import pytest
 
 import lanewise
-from lanewise.runtime.engine import Trace
 from support.compare import assert_all_close, run_onnxruntime
 from support.net import Net, Open
 from support.text import assert_runs_agree, normal, parse
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Grows by one with each trace."""
-    made, create = [], Trace.__init__
-    monkeypatch.setattr(Trace, "__init__", lambda *arguments: made.append(1) or create(*arguments))
-    return made
 
 
 def detector():

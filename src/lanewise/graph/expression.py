@@ -14,11 +14,13 @@ T = TypeVar("T")
 Function: TypeAlias = Literal[
     "add", "sub", "mul", "div", "mod", "fmod", "pow", "max", "min", "neg", "abs",
     "sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "atan", "floor", "ceil", "round",
-    "equal", "less", "less_equal", "and", "or", "xor", "shift_left", "shift_right", "where", "cast", "bitcast",
+    "equal", "less", "less_equal", "and", "or", "xor", "shift_left", "shift_right", "where",
+    "cast", "narrow", "bitcast",
 ]  # fmt: skip
 """`div` truncates integers, `mod` takes the divisor's sign and `fmod` the dividend's; all three give 0 for an
 integer divisor of 0. `round` goes to even. `max` and `min` pass NaN on. A shift by a negative amount, or by
-the width or more, shifts every bit out."""
+the width or more, shifts every bit out. `narrow` is a cast to float16 that need not round: no backend
+meets it after `widen_halves`."""
 
 _COMPARISONS = {"equal", "less", "less_equal"}
 _OF_FLOATS = {"sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos", "atan", "floor", "ceil", "round"}
@@ -90,7 +92,7 @@ class Expression:
 
 
 def result_type(function: Function, dtypes: Sequence[DType]) -> DType:
-    """The type rule of every function but `cast` and `bitcast`."""
+    """The type rule of every function but the three that convert."""
     if function == "where":
         condition, *dtypes = dtypes
         if condition != BOOL:

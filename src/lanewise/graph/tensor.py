@@ -103,10 +103,10 @@ class Tensor:
     def where(self, then: Tensor, otherwise: TensorLike) -> Tensor:
         return elementwise("where", self, then, then.like(otherwise))
 
-    def cast(self, dtype: DType) -> Tensor:
+    def cast(self, dtype: DType, function: Function = "cast") -> Tensor:
         if dtype == self.dtype:
             return self
-        return self.apply(primitives.Elementwise(Expression.call("cast", [self.dtype], dtype)))
+        return self.apply(primitives.Elementwise(Expression.call(function, [self.dtype], dtype)))
 
     def reshape(self, *shape: Dim) -> Tensor:
         return self if same_shape(shape, self.shape) else self.apply(primitives.Reshape(shape))

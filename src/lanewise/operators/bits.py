@@ -5,8 +5,6 @@ import numpy as np
 from lanewise.errors import ModelError, ShapeError
 from lanewise.formats.model import element_type
 from lanewise.graph.arrays import BOOL, INT64, UINT8
-from lanewise.graph.expression import Expression
-from lanewise.graph.primitives import Elementwise
 from lanewise.graph.sizes import Dim, ceil_div
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import choice, dims, operator
@@ -29,9 +27,7 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = element_type(to)
     if dtype.itemsize != x.dtype.itemsize:
         raise ModelError(f"{x.dtype} and {dtype} differ in width")
-    if BOOL in (dtype, x.dtype):
-        return x.cast(dtype)
-    return x.apply(Elementwise(Expression.call("bitcast", [x.dtype], dtype)))
+    return x.cast(dtype, "cast" if BOOL in (dtype, x.dtype) else "bitcast")
 
 
 @operator("Pack")

@@ -1,19 +1,18 @@
 """Operators whose results follow from attributes and shapes."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from lanewise.errors import ModelError
 from lanewise.formats.model import element_type
-from lanewise.graph.arrays import FLOAT32, INT64
-from lanewise.graph.builder import Builder
+from lanewise.graph.arrays import FLOAT32, FLOAT64, INT64
+from lanewise.graph.builder import MAX_ELEMENTS, Builder
 from lanewise.graph.constant import Constant
-from lanewise.graph.sizes import Dim, ceil_div, derive
+from lanewise.graph.sizes import Dim, ceil_div
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import dims, number, operator
+from lanewise.operators.script import Call
 
 
 @operator("Constant")
@@ -50,25 +49,27 @@ def size_of(x: Tensor) -> Tensor:
     return x.builder.numbers(x.size, INT64)
 
 
-@dataclass(frozen=True)
-class _Steps:
-    step: float
-
-    def __call__(self, first: float, last: float) -> int:
-        return math.ceil((last - first) / self.step)
-
-
 @operator("Range")
-def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor | Call:
+    """A count of floats is an integer tensor first, so that it stays an open size even if it comes from data."""
     step = number(delta)
     if step == 0:
         raise ModelError("the step is 0")
-    [first], [last] = dims(start), dims(limit)
     if start.dtype.kind == "f":
-        count = derive(_Steps(step), first, last)
-    else:
-        count = ceil_div(last - first, int(step)) if step > 0 else ceil_div(first - last, int(-step))
-    return positions(start.builder, max(count, 0)).cast(start.dtype) * delta.reshape() + start.reshape()
+        steps = ((limit - start).cast(FLOAT64) / step).call("ceil")
+        count = (steps > 0).where(steps.clip(None, 2 * MAX_ELEMENTS), 0).cast(INT64)
+        return Call(_counted_ramp, (count, start, delta))
+    [first], [last] = dims(start), dims(limit)
+    distance = last - first if step > 0 else first - last
+    return _ramp(max(ceil_div(distance, int(abs(step))), 0), start, delta)
+
+
+def _counted_ramp(count: Tensor, start: Tensor, delta: Tensor) -> Tensor:
+    return _ramp(dims(count)[0], start, delta)
+
+
+def _ramp(count: Dim, start: Tensor, delta: Tensor) -> Tensor:
+    return positions(start.builder, count).cast(start.dtype) * delta.reshape() + start.reshape()
 
 
 @operator("EyeLike")

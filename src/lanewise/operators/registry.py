@@ -13,7 +13,7 @@ from functools import wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 from lanewise.errors import ModelError
-from lanewise.graph.arrays import FLOAT16, FLOAT32, DType
+from lanewise.graph.arrays import FLOAT16, FLOAT32
 from lanewise.graph.sizes import Dim
 from lanewise.graph.tensor import Tensor
 
@@ -48,17 +48,18 @@ def versions() -> dict[str, list[int]]:
 def widened(function: Function) -> Function:
     """Have an operator of several steps take them in float32 when its first input is float16."""
 
-    def as_type(value: Any, old: DType, new: DType) -> Any:
-        return value.cast(new) if isinstance(value, Tensor) and value.dtype == old else value
+    def wide(value: Any) -> Any:
+        return value.cast(FLOAT32) if isinstance(value, Tensor) and value.dtype == FLOAT16 else value
+
+    def narrow(result: Tensor) -> Tensor:
+        return result.cast(FLOAT16, "narrow") if result.dtype == FLOAT32 else result
 
     @wraps(function)
     def call(*inputs: Any, **attributes: Any) -> object:
-        results: Any = function(*(as_type(each, FLOAT16, FLOAT32) for each in inputs), **attributes)
+        results: Any = function(*map(wide, inputs), **attributes)
         if inputs[0].dtype != FLOAT16:
             return results
-        if isinstance(results, Tensor):
-            return results.cast(FLOAT16)
-        return [as_type(each, FLOAT32, FLOAT16) for each in results]
+        return narrow(results) if isinstance(results, Tensor) else list(map(narrow, results))
 
     return cast(Function, call)
 

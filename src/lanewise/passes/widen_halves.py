@@ -37,6 +37,9 @@ def widen_halves(graph: Graph) -> Graph:
             nodes.append(replace(node, primitive=_in_float32(node.primitive), inputs=inputs))
         elif node.function == "cast":
             nodes.append(node)
+        elif node.function == "narrow":
+            twins[node.output] = inputs[0]
+            nodes.append(_cast(node.origin, inputs[0], node.output))
         else:
             nodes.append(Node(node.origin, _in_float32(node.primitive), inputs, twin_of(node.output)))
             nodes.append(_cast(node.origin, twins[node.output], node.output))

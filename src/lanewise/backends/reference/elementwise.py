@@ -35,7 +35,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floor": np.floor, "ceil": np.ceil, "round": np.rint,
     "equal": np.equal, "less": np.less, "less_equal": np.less_equal,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "where": np.where, "cast": lambda x: x,
+    "where": np.where, "cast": lambda x: x, "narrow": lambda x: x,
 }  # fmt: skip
 
 
