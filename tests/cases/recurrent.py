@@ -45,10 +45,7 @@ def lstm(draw, net):
 
 
 @case
-def gru(draw, net):
+def gru_or_rnn(draw, net):
+    if draw.one(True, False, False):
+        return layer(draw, net, "RNN", 1, 1, ["ScaledTanh"])
     return layer(draw, net, "GRU", 3, 1, ["HardSigmoid", "Softsign"], linear_before_reset=int(draw.flag()))
-
-
-@case
-def rnn(draw, net):
-    return layer(draw, net, "RNN", 1, 1, ["ScaledTanh"])
