@@ -66,6 +66,12 @@ def test_a_float16_network_runs_on_kernels_and_its_variance_is_finite():
     assert_agrees(net, features, net.Softmax(scores), within=2e-3)
 
 
+def test_a_recurrent_cell_in_float16():
+    x, weights, recurrent = (normal(*shape).astype(np.float16) for shape in ((4, 1, 3), (1, 6, 3), (1, 6, 2)))
+    wide = run("GRU", *(each.astype(np.float32) for each in (x, weights, recurrent)), hidden_size=2)
+    assert_array_equal(run("GRU", x, weights, recurrent, hidden_size=2), wide.astype(np.float16), strict=True)
+
+
 def test_a_cast_to_float16_still_rounds():
     net = Net()
     halves = net.Cast(net.given(np.float32([2049, 1e5])), to=TensorProto.FLOAT16)

@@ -4,12 +4,15 @@ Before: no node is fused. After: float16 is left only in inputs, outputs, tables
 casts. A value is rounded to float16 where the model casts it or gives it out, and nowhere else.
 """
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
-from lanewise.graph.arrays import FLOAT16, FLOAT32, DType
+import numpy as np
+
+from lanewise.graph.arrays import FLOAT16, FLOAT32
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
-from lanewise.graph.primitives import Elementwise, Gather, Primitive, Table
+from lanewise.graph.primitives import Elementwise, Gather
 from lanewise.graph.tensor import Tensor
 
 
@@ -52,18 +55,13 @@ def _stays(node: Node) -> bool:
     return node.function == "bitcast" or all(tensor.dtype != FLOAT16 for tensor in (*node.inputs, node.output))
 
 
-def _in_float32(primitive: Primitive) -> Primitive:
-    match primitive:
-        case Elementwise(expression):
-            steps = tuple(replace(step, dtype=_wide(step.dtype)) for step in expression.steps)
-            return Elementwise(Expression(steps))
-        case Table(dtype=dtype):
-            return replace(primitive, dtype=_wide(dtype))
-    return primitive
-
-
-def _wide(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT16 else dtype
+def _in_float32(value: Any) -> Any:
+    """A primitive, or a part of one, with float32 wherever it names float16."""
+    if isinstance(value, tuple):
+        return tuple(map(_in_float32, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{field.name: _in_float32(getattr(value, field.name)) for field in fields(value)})
+    return FLOAT32 if isinstance(value, np.dtype) and value == FLOAT16 else value
 
 
 def _cast(origin: Origin, source: Tensor, result: Tensor) -> Node:
