@@ -3,6 +3,7 @@
 import typer
 
 from lanewise.cli.devices import devices
+from lanewise.cli.profile import profile
 from lanewise.cli.run import run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -14,4 +15,5 @@ def main() -> None:
 
 
 app.command()(run)
+app.command()(profile)
 app.command()(devices)

@@ -8,23 +8,21 @@ import numpy as np
 import typer
 
 from lanewise.cli.array_files import check_destination, read_inputs, write_outputs
+from lanewise.cli.options import InputFiles, ModelFile, Signature, Threads
 from lanewise.cli.terminal import refusals_as_one_line, say, show_table
 from lanewise.graph.arrays import Array
 from lanewise.session import Session
 
 
 def run(
-    model: Annotated[Path, typer.Argument(help="The model file.")],
-    files: Annotated[
-        list[str] | None,
-        typer.Argument(help="Inputs: .npy files in the model's order, NAME=FILE, or .npz files of named arrays."),
-    ] = None,
+    model: ModelFile,
+    files: InputFiles = None,
     inputs: Annotated[list[str] | None, typer.Option("--input", "-i", help="One more input, as above.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the outputs: .npz or .npy.")] = None,
     backend: Annotated[str, typer.Option(help="Where to run.")] = "cpu",
-    threads: Annotated[int | None, typer.Option(help="Defaults to the cores that this process may use.")] = None,
+    threads: Threads = None,
     precision: Annotated[str, typer.Option(help="The type of weights and activations.")] = "fp32",
-    signature: Annotated[str | None, typer.Option(help="The signature of a TFLite model to run.")] = None,
+    signature: Signature = None,
 ) -> None:
     """Run a model once and summarise its outputs.
 

@@ -1,6 +1,7 @@
 """A stage's executions with every size and offset filled in: the table that the native runner walks."""
 
 import ctypes
+import time
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
@@ -18,8 +19,12 @@ from lanewise.errors import LanewiseError, UnsupportedError
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
 from lanewise.graph.sizes import Binding, Dim, Size, identity, resolve
+from lanewise.runtime import profile
 from lanewise.runtime.arena import Block
 from lanewise.runtime.backend import Repeat
+
+_PRODUCTS = {"multiply", "winograd", "slide"}
+"""The kernels that do a product's arithmetic. Its other kernels pad or pack an input."""
 
 
 @runtime_checkable
@@ -76,7 +81,7 @@ class CpuProgram:
 
 class CpuPlan:
     def __init__(self, program: CpuProgram, sizes: Binding) -> None:
-        self._program, self._pool = program, shared_pool()
+        self._program, self._sizes, self._pool = program, sizes, shared_pool()
         self._outputs = [(sizes.shape(tensor.shape), tensor.dtype) for tensor in program.stage.outputs]
         self._scratch_per_thread = max(map(sizes, program.scratch_sizes))
         scratch = Block(self._scratch_per_thread * program.threads, -1, len(program.executions))
@@ -110,12 +115,27 @@ class CpuPlan:
         base = arena.ctypes.data
         addresses = [array.ctypes.data for array in externals]
         frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, 0, *addresses)
-        failed = self._pool.run(steps, count, ctypes.addressof(frame), self._threads)
+        if profile.is_recording():
+            failed = self._run_timed(steps, count, ctypes.addressof(frame))
+        else:
+            failed = self._pool.run(steps, count, ctypes.addressof(frame), self._threads)
         memory.return_arena(arena)
         if failed:
             raise self._refusal(
                 self._program.executions[failed - 1], frame[Frame.FAULT_VALUE], frame[Frame.FAULT_LIMIT]
             )
+
+    def _run_timed(self, steps: int, count: int, frame: int) -> int:
+        """One step at a time. A loop that repeats in native code is timed whole, under its first step."""
+        executions = self._program.executions
+        together = count if count > len(executions) else 1
+        for index in range(0, count, together):
+            execution, start = executions[index], time.perf_counter()
+            if failed := self._pool.run(steps + index * self.steps.strides[0], together, frame, self._threads):
+                return index + failed
+            kernel = execution.kernel if together == 1 else "loop"
+            profile.record(execution.node, self._sizes, "cpu", kernel, start, computes=kernel in _PRODUCTS)
+        return 0
 
     @staticmethod
     def _refusal(execution: Execution, value: int, limit: int) -> LanewiseError:

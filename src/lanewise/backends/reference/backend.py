@@ -1,5 +1,6 @@
 """The reference behind the backend contract."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,18 +14,21 @@ from lanewise.graph.graph import Graph, Node
 from lanewise.graph.primitives import Primitive
 from lanewise.graph.sizes import Binding, resolve
 from lanewise.graph.tensor import Tensor
+from lanewise.runtime import profile
 
 
 @dataclass(frozen=True)
 class ReferencePlan:
     stage: Graph
     constants: dict[Tensor, Array]
-    steps: list[tuple[Node, Primitive, tuple[int, ...]]]
+    sizes: Binding
+    steps: list[tuple[Node, Primitive]]
 
     def execute(self, inputs: Sequence[Array]) -> list[Array]:
         stage = self.stage
         values = self.constants | dict(zip(stage.inputs, inputs, strict=True))
-        for node, primitive, shape in self.steps:
+        for node, primitive in self.steps:
+            start = time.perf_counter()
             try:
                 result = evaluate(primitive, *(values[tensor] for tensor in node.inputs))
             except LanewiseError as error:
@@ -32,7 +36,8 @@ class ReferencePlan:
             if node.tail:
                 operands = [values[tensor] for tensor in node.tail.operands]
                 result = evaluate_expression(node.tail.expression, [result, *operands])
-            values[node.output] = result.reshape(shape)
+            values[node.output] = result.reshape(self.sizes.shape(node.output.shape))
+            profile.record(node, self.sizes, ReferenceBackend.name, "numpy", start)
             for tensor in set(node.reads):
                 if stage.consumers[tensor][-1] is node and tensor not in stage.outputs:
                     del values[tensor]
@@ -46,9 +51,8 @@ class ReferenceProgram:
         self._constants = {tensor: tensor.constant.array() for tensor in reads if tensor.constant}
 
     def resize(self, sizes: Binding) -> ReferencePlan:
-        nodes = self._stage.nodes
-        steps = [(node, resolve(node.primitive, sizes), sizes.shape(node.output.shape)) for node in nodes]
-        return ReferencePlan(self._stage, self._constants, steps)
+        steps = [(node, resolve(node.primitive, sizes)) for node in self._stage.nodes]
+        return ReferencePlan(self._stage, self._constants, sizes, steps)
 
 
 class ReferenceBackend:

@@ -1,0 +1,34 @@
+import json
+from itertools import pairwise
+
+import numpy as np
+from typer.testing import CliRunner
+
+from lanewise.cli.main import app
+from support.net import Net, Open
+
+
+def profile(tmp_path, net, output, *arguments):
+    (tmp_path / "model.onnx").write_bytes(net.model(output))
+    return CliRunner().invoke(app, ["profile", str(tmp_path / "model.onnx"), *map(str, arguments)])
+
+
+def test_each_step_is_listed_with_its_kernel_and_its_arithmetic(tmp_path):
+    net = Net()
+    y = net.Relu(net.Conv(net.input(1, 3, 8, 8), net.normal(5, 3, 3, 3), strides=[2, 2], pads=[1] * 4))
+    wide = net.MatMul(net.Cast(y, to=11), np.ones((4, 7)))
+    result = profile(tmp_path, net, wide, "--trace", tmp_path / "trace.json", "--runs", 2)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    working = [(each["cat"], *each["args"].values()) for each in events if each["args"]["operations"]]
+    assert working == [("Conv", "multiply", "cpu", 2 * 80 * 27), ("MatMul", "numpy", "reference", 2 * 140 * 4)]
+    assert all(one["ts"] + one["dur"] <= other["ts"] for one, other in pairwise(events))
+    assert len(result.stdout.splitlines()) == 1 + len(events) + 1
+
+
+def test_an_open_input_has_to_be_given_and_its_faults_are_reported(tmp_path):
+    net = Net()
+    picks = net.input(Open("count", (1, 1)), make=lambda count: np.zeros(count, np.int64))
+    y = net.Gather(net.normal(3, 2), net.Neg(picks))
+    assert "'x0' is int64[count], which is not fixed" in profile(tmp_path, net, y).stderr
+    np.save(tmp_path / "picks.npy", [0, -3])
+    assert "index 3 is out of range" in profile(tmp_path, net, y, tmp_path / "picks.npy").stderr
