@@ -11,6 +11,7 @@ import numpy as np
 from lanewise.errors import ShapeError, UnsupportedError
 from lanewise.graph import shape_arithmetic
 from lanewise.graph.arrays import Array, DType
+from lanewise.graph.composition import compose
 from lanewise.graph.constant import Constant, digest
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
@@ -115,7 +116,7 @@ class Builder:
         """Each result of an elementwise `function`, as an expression over operands of these types."""
         inner = Builder(self._evaluate)
         operands = [inner.input((), np.zeros((), dtype)) for dtype in dtypes]
-        return tuple(inner.finish([result]).as_expression() for result in function(operands))
+        return tuple(compose(inner.finish([result]).nodes, result, operands)[0] for result in function(operands))
 
     def finish(self, outputs: Sequence[Tensor]) -> Graph:
         self._examples.clear()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lanewise.graph.expression import Expression, Function, Operand, Scalar, Step
+from lanewise.graph.expression import Expression, Function
 from lanewise.graph.primitives import Elementwise, Primitive
 from lanewise.graph.tensor import Tensor
 
@@ -78,30 +78,6 @@ class Graph:
         """The one node that reads `tensor`, if nothing else needs it."""
         consumers = self.consumers[tensor]
         return consumers[0] if len(consumers) == 1 and tensor not in self.outputs else None
-
-    def as_expression(self) -> Expression:
-        """A graph of elementwise nodes over scalars, with one output. Its inputs are the operands."""
-        steps: list[Step] = []
-
-        def append(step: Step) -> int:
-            steps.append(step)
-            return len(steps) - 1
-
-        def position(tensor: Tensor) -> int:
-            if tensor.constant:
-                return append(Scalar(tensor.constant.array().item(), tensor.dtype))
-            return made[tensor] if tensor in made else append(Operand(self.inputs.index(tensor), tensor.dtype))
-
-        made: dict[Tensor, int] = {}
-        for node in self.nodes:
-            assert isinstance(node.primitive, Elementwise)
-            made[node.output] = node.primitive.expression.evaluate(
-                list(map(position, node.inputs)),
-                append,
-                lambda call, at: append(replace(call, arguments=tuple(at))),
-            )
-        position(self.outputs[0])
-        return Expression(tuple(steps))
 
     def with_nodes(self, nodes: Iterable[Node]) -> Graph:
         """This graph with other nodes, less those that no output needs."""

@@ -4,11 +4,10 @@ Before: no node is fused. After: a constant of one element is a `Scalar` step, a
 stored only if it is an output, is broadcast, or has readers in more than one node. No work is done twice.
 """
 
-from lanewise.graph.expression import Call, Expression, Operand, Scalar, Step
+from lanewise.graph.composition import compose
 from lanewise.graph.graph import Graph, Node, Tail
 from lanewise.graph.primitives import Conv, Elementwise, MatMul, Normalize, Pool, Reduce
 from lanewise.graph.sizes import same_shape
-from lanewise.graph.tensor import Tensor
 
 _TAKES_A_TAIL = (Conv, MatMul, Normalize, Pool, Reduce)
 _MOST_CALLS = 32
@@ -48,35 +47,7 @@ def _fused(group: list[Node]) -> Node:
     if not _is_elementwise(last):
         return last
     anchor = next((node for node in group if not _is_elementwise(node)), None)
-    expression, operands = _compose(group, [anchor.output] if anchor else [])
+    expression, operands = compose(filter(_is_elementwise, group), last.output, [anchor.output] if anchor else [])
     if anchor:
         return Node(anchor.origin, anchor.primitive, anchor.inputs, last.output, Tail(expression, operands[1:]))
     return Node(last.origin, Elementwise(expression), operands, last.output)
-
-
-def _compose(group: list[Node], operands: list[Tensor]) -> tuple[Expression, tuple[Tensor, ...]]:
-    """One expression for the elementwise nodes of `group`, and its operands, which begin with those given."""
-    steps: list[Step] = []
-    positions: dict[Tensor, int] = {}
-
-    def append(step: Step) -> int:
-        steps.append(step)
-        return len(steps) - 1
-
-    def read(tensor: Tensor) -> int:
-        if tensor.constant and tensor.size == 1:
-            return append(Scalar(tensor.constant.array().item(), tensor.dtype))
-        if tensor not in positions:
-            if tensor not in operands:
-                operands.append(tensor)
-            positions[tensor] = append(Operand(operands.index(tensor), tensor.dtype))
-        return positions[tensor]
-
-    for node in group:
-        if isinstance(node.primitive, Elementwise):
-            positions[node.output] = node.primitive.expression.evaluate(
-                [read(tensor) for tensor in node.inputs],
-                append,
-                lambda call, arguments: append(Call(call.function, tuple(arguments), call.dtype)),
-            )
-    return Expression(tuple(steps)), tuple(operands)
