@@ -79,6 +79,13 @@ def test_a_cast_to_float16_still_rounds():
     assert Session(net.model(y)).run(net.feeds[0])[y].tolist() == [-2048, -np.inf]
 
 
+def test_quantizing_to_int32_saturates():
+    assert run("QuantizeLinear", np.float32([3e9, -3e9]), np.float32(1), np.int32(0)).tolist() == [
+        2**31 - 1,
+        -(2**31),
+    ]
+
+
 def test_dequantized_weights_keep_their_integers():
     builder, integers = Builder(evaluate), np.array([[1, -2], [3, 4]], np.int8)
     weights = dequantize(builder.constant(integers), builder.constant(np.float32([0.5, 2])), axis=0).constant

@@ -22,11 +22,13 @@ def conv(
     kernel_shape: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
+    exact: bool = False,
 ) -> Tensor:
+    """`exact` is not ONNX's: integer convolutions ask for it."""
     windows = windows_for(x, kernel_shape or weights.shape[2:], strides, dilations, pads, auto_pad)
     if any(window.dilation > 1 for window in windows):
         windows, weights = _without_idle_taps(x, windows, weights)
-    result = slide(partial(Conv, groups=group), windows, x, weights)
+    result = slide(partial(Conv, groups=group, exact=exact), windows, x, weights)
     return result + per_channel(bias, result) if bias else result
 
 

@@ -3,20 +3,19 @@
 A float32 sum of integers is exact while it stays within 2^24. A product that could pass that is taken in parts.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from lanewise.errors import ModelError, ShapeError
 from lanewise.graph.arrays import FLOAT32, INT32
-from lanewise.graph.primitives import Conv
 from lanewise.graph.sizes import Dim, ceil_div
 from lanewise.graph.tensor import Tensor
+from lanewise.operators.convolution import conv
 from lanewise.operators.linear import matmul
 from lanewise.operators.quantization import dequantize_by, quantize_dynamically, spread
 from lanewise.operators.registry import operator
-from lanewise.operators.windows import slide, windows_for
 
 _EXACT = 2**24
 _WIDEST = 255
@@ -43,20 +42,15 @@ def integer_conv(
     x_zero: Tensor | None = None,
     weights_zero: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
     group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    **attributes: Any,
 ) -> Tensor:
-    windows = windows_for(x, kernel_shape or weights.shape[2:], strides, dilations, pads, auto_pad)
     filters = _centred(weights, weights_zero and spread(weights_zero, weights, axis=0))
     grouped = _centred(x, x_zero and x_zero.reshape()).reshape(x.shape[0], group, weights.shape[1], *x.shape[2:])
 
     def part(start: Dim, count: Dim) -> Tensor:
         channels = grouped.slice(2, start, count).reshape(x.shape[0], group * count, *x.shape[2:])
-        return slide(partial(Conv, groups=group, exact=True), windows, channels, filters.slice(1, start, count))
+        return conv(channels, filters.slice(1, start, count), group=group, exact=True, **attributes)
 
     return _in_exact_parts(part, filters.merge(2).transpose(1, 2, 0))
 

@@ -2,7 +2,7 @@
 
 from lanewise.errors import ModelError, ShapeError
 from lanewise.formats.onnx.tensors import stored_type
-from lanewise.graph.arrays import FLOAT32, UINT8
+from lanewise.graph.arrays import FLOAT32, FLOAT64, UINT8
 from lanewise.graph.primitives import broadcast, with_axis
 from lanewise.graph.quantized import QuantizedWeights, limits
 from lanewise.graph.sizes import ceil_div
@@ -31,7 +31,7 @@ def quantize(
     steps = (x.cast(working) / spread(scale, x, axis, block_size).cast(working)).cast(FLOAT32).call("round")
     if zero_point:
         steps += spread(zero_point, x, axis, block_size).cast(FLOAT32)
-    return steps.clip(*limits(dtype)).cast(dtype)
+    return steps.cast(FLOAT32 if dtype.itemsize < 4 else FLOAT64).clip(*limits(dtype)).cast(dtype)
 
 
 @operator("DequantizeLinear")

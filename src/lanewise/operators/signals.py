@@ -71,8 +71,8 @@ def stft(
 
 def _transform(x: Tensor, sign: int) -> Tensor:
     """The sum over j of x[..., j, :] * exp(sign * 2 pi i j k / length), by Cooley and Tukey's splitting."""
-    *outer, length, parts = *x.shape[:-2], int(x.shape[-2]), x.shape[-1]
-    length, table = int(length), partial(x.builder.table, dtype=x.dtype)
+    outer, length, parts = x.shape[:-2], int(x.shape[-2]), x.shape[-1]
+    table = partial(x.builder.table, dtype=x.dtype)
     rows = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
     if length <= _ONE_PRODUCT or rows == 1:
         if length > _LARGEST_PRIME:

@@ -1,13 +1,11 @@
-"""Sampling a picture at coordinates that come from data, as gathers of whole pixels and a weighted sum."""
+"""Sampling a picture at coordinates that come from data, as a gather of whole pixels and a weighted sum."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from lanewise.errors import ShapeError, UnsupportedError
+from lanewise.errors import ShapeError
 from lanewise.graph.arrays import INT32, INT64, Array
 from lanewise.graph.sizes import Dim, product
 from lanewise.graph.tensor import Tensor, concat
@@ -19,7 +17,6 @@ from lanewise.operators.registry import choice, dims, operator, widened
 from lanewise.operators.sampling import cubic_far, cubic_near
 from lanewise.operators.windows import per_channel, windows_for
 
-_MOST_NEIGHBOURS = 256
 _CUBIC_A = -0.75
 
 
@@ -36,32 +33,28 @@ class _Sampler:
         """[batch, channels, ...] at coordinates of [batch, points], one an axis, as [batch, points, channels]."""
         batch, channels, *lengths = x.shape
         pixels = x.move_axis(1, -1).reshape(batch * product(lengths), channels)
-        axes = [self._neighbours(at, length) for at, length in zip(coordinates, lengths, strict=True)]
-        if product(map(len, axes)) > _MOST_NEIGHBOURS:
-            raise UnsupportedError(f"{self.mode} sampling over {len(lengths)} axes is not supported")
-        terms = []
-        for corner in itertools.product(*axes):
-            row = positions(x.builder, batch).unsqueeze(1)
-            for (position, _), length in zip(corner, lengths, strict=True):
-                row = row * length + position
-            weight = reduce(Tensor.__mul__, (weight for _, weight in corner)).unsqueeze(2)
-            terms.append(weight.call("equal", 0).where(x.like(0), gather(pixels, row) * weight))
-        return sum(terms[1:], terms[0])
+        rows, weights = positions(x.builder, batch).reshape(1, batch, 1), x.like(1).reshape(1, 1, 1)
+        for at, length in zip(coordinates, lengths, strict=True):
+            places, shares = self._neighbours(at.unsqueeze(0), length)
+            corners = rows.shape[0] * places.shape[0], *at.shape
+            rows = (rows.unsqueeze(1) * length + places).reshape(*corners)
+            weights = (weights.unsqueeze(1) * shares).reshape(*corners)
+        weights = weights.unsqueeze(3)
+        terms = weights.call("equal", 0).where(x.like(0), gather(pixels, rows) * weights)
+        return terms.reduce("sum", [0]).squeeze([0])
 
-    def _neighbours(self, at: Tensor, length: Dim) -> list[tuple[Tensor, Tensor]]:
-        """The position and the weight of each pixel that contributes."""
+    def _neighbours(self, at: Tensor, length: Dim) -> tuple[Tensor, Tensor]:
+        """The position and the weight of each pixel that contributes, along the first axis."""
         if self.mode == "nearest":
-            return [self._placed(self._padded(at, length).call("round"), at.like(1), length)]
+            return self._placed(self._padded(at, length).call("round"), at.like(1), length)
         at = self._padded(at, length) if self.mode == "linear" else at
+        steps = at.builder.numbers([0, 1] if self.mode == "linear" else [-1, 0, 1, 2], at.dtype).unsqueeze(1, 2)
         first = at.call("floor")
-        rest = at - first
-        weights = {0: 1 - rest, 1: rest}
+        distance = abs(at - first - steps)
+        weights = 1 - distance
         if self.mode == "cubic":
-            weights = {step: cubic_near(1 - weight, _CUBIC_A) for step, weight in weights.items()}
-            weights |= {-1: cubic_far(rest + 1, _CUBIC_A), 2: cubic_far(2 - rest, _CUBIC_A)}
-        return [
-            self._placed(self._padded(first + step, length), weight, length) for step, weight in weights.items()
-        ]
+            weights = (distance > 1).where(cubic_far(distance, _CUBIC_A), cubic_near(distance, _CUBIC_A))
+        return self._placed(self._padded(first + steps, length), weights, length)
 
     def _padded(self, at: Tensor, length: Dim) -> Tensor:
         last = at.builder.numbers(length - 1, INT64).cast(at.dtype)
