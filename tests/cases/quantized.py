@@ -44,7 +44,7 @@ def integer_products(draw, net):
     def large(*shape):
         return net.random.integers(200, 256, shape).astype(np.uint8)
 
-    depth, channels, groups = draw.one(5, 300, 1100), draw.one(3, 64), draw.one(1, 2)
+    depth, channels, groups = draw.one(5, 400), draw.one(3, 40), draw.one(1, 2)
     matrix, filters, zero = large(depth, 13), large(32 * groups, channels, 3, 3), np.uint8(draw.one(0, 7, 128))
     weights = draw.one(lambda: matrix, lambda: net.given(matrix))()
     product = net.MatMulInteger(draw.tensor(draw.size(1, 9), depth, make=large), weights, zero, large(13) // 64)

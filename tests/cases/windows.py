@@ -151,17 +151,14 @@ def resize_of_a_region(draw, net):
 
 
 @case
-def pooling_over_three_axes(draw, net):
-    attributes, sizes = _window(draw, 3, 3)
+def pooling_in_several_steps(draw, net):
+    """Over three axes, or with the position of each maximum."""
+    count = draw.one(1, 2, 3, 3)
+    attributes, sizes = _window(draw, count, 3)
     x = draw.tensor(draw.size(1, 2), draw.integer(1, 9), *sizes)
-    return net.node(draw.one("MaxPool", "AveragePool", "LpPool"), x, **attributes)
-
-
-@case
-def positions_of_maxima(draw, net):
-    attributes, sizes = _window(draw, draw.integer(1, 2), 3)
-    x = net.Round(draw.tensor(draw.size(1, 2), draw.integer(1, 5), *sizes))
-    return net.MaxPool(x, outputs=2, storage_order=draw.integer(0, 1), **attributes)
+    if count == 3:
+        return net.node(draw.one("MaxPool", "AveragePool", "LpPool"), x, **attributes)
+    return net.MaxPool(net.Round(x), outputs=2, storage_order=draw.integer(0, 1), **attributes)
 
 
 @case
