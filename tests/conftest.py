@@ -3,7 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
+from hypothesis import HealthCheck, Phase, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _cache = tempfile.TemporaryDirectory()
@@ -13,13 +13,14 @@ from lanewise.runtime.engine import Trace  # noqa: E402
 from support.devices import DEVICES, GPUS  # noqa: E402
 from support.gpu import IS_OPENGL_ES  # noqa: E402
 from support.metal import TRANSLATOR, record_shaders, to_metal  # noqa: E402
+from support.seeds import EXAMPLES  # noqa: E402
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("LANEWISE_TEST_EXAMPLES", "12")),
+    max_examples=EXAMPLES,
     phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
@@ -29,10 +30,6 @@ settings.load_profile("seeded")
 @pytest.fixture(params=DEVICES, ids=str)
 def device(request, monkeypatch):
     """Each backend under test, in each of its configurations."""
-    if request.param in GPUS and is_hypothesis_test(request.function):
-        # A software driver takes up to a second to compile a shader, so each API gets its own few examples.
-        fewer = settings(max_examples=max(settings().max_examples // 4, 1))
-        monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
     request.param.install(monkeypatch)
     return request.param
 

@@ -1,8 +1,6 @@
 """Every backend against the reference, and the reference against ONNX Runtime."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import lanewise
 from cases import CASES, Draw
@@ -10,8 +8,12 @@ from support.compare import assert_all_close, run_onnxruntime
 
 
 @pytest.mark.parametrize("family", CASES)
-@given(seed=st.integers(0, 2**32))
-def test_agrees_with_its_oracle(device, family, seed):
+def test_agrees_with_its_oracle(device, family):
+    for seed in device.seeds(family.__name__):
+        check(device, family, seed)
+
+
+def check(device, family, seed):
     draw = Draw(seed)
     model = draw.build(family)
     session = device.session(model)

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from lanewise import LanewiseError, ops
@@ -14,7 +12,6 @@ from support.compare import assert_close, run_onnxruntime
 from support.net import Net
 
 ACL_CASES = Path(__file__).parent.parent / "data" / "acl_roi_pool.npz"
-seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 def normal(random, *shape):
@@ -27,14 +24,14 @@ def onnxruntime_roi_pool(x, boxes, bins, scale):
     return run_onnxruntime(net.model(y), net.feeds[0])[y]
 
 
-@given(random=seeds)
-def test_roi_pool_equals_onnxruntime(device, random):
-    x = normal(random, *random.integers(1, [4, 80, 30, 30])) - 3
-    corners = random.integers(-40, 260, (25, 4)) / random.choice([2, 3])
-    boxes = np.column_stack([random.integers(0, len(x), 25), corners]).astype(np.float32)
-    bins, scale = [(7, 7), (2, 3)][random.integers(2)], float(random.choice([0.25, 0.3]))
-    pooled = ops.roi_pool(device.place(x), device.place(boxes), bins, scale, **device.options)
-    assert_array_equal(pooled, onnxruntime_roi_pool(x, boxes, bins, scale), strict=True)
+def test_roi_pool_equals_onnxruntime(device):
+    for random in map(np.random.default_rng, device.seeds("roi")):
+        x = normal(random, *random.integers(1, [4, 80, 30, 30])) - 3
+        corners = random.integers(-40, 260, (25, 4)) / random.choice([2, 3])
+        boxes = np.column_stack([random.integers(0, len(x), 25), corners]).astype(np.float32)
+        bins, scale = [(7, 7), (2, 3)][random.integers(2)], float(random.choice([0.25, 0.3]))
+        pooled = ops.roi_pool(device.place(x), device.place(boxes), bins, scale, **device.options)
+        assert_array_equal(pooled, onnxruntime_roi_pool(x, boxes, bins, scale), strict=True)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -78,30 +75,34 @@ def blocks_by_definition(x, block, paddings):
     return np.concatenate([padded[:, *map(slice, offset, [None] * len(block), block)] for offset in offsets])
 
 
-@given(random=seeds)
-def test_space_and_batch_follow_their_definition(device, random):
-    block = random.integers(1, 4, random.integers(1, 4))
-    spatial, before = random.integers(1, 8, len(block)), random.integers(0, 5, len(block))
-    margins = np.column_stack([before, -(spatial + before) % block + block * random.integers(0, 2)])
-    x = normal(random, random.integers(1, 3), *spatial, *random.integers(1, 20, random.integers(0, 3)))
-    blocks = blocks_by_definition(x, block, margins)
-    assert_array_equal(
-        ops.space_to_batch_nd(device.place(x), block, margins, **device.options), blocks, strict=True
-    )
-    assert_array_equal(
-        ops.batch_to_space_nd(device.place(blocks), block, margins, **device.options), x, strict=True
-    )
+def test_space_and_batch_follow_their_definition(device):
+    for random in map(np.random.default_rng, device.seeds("space")):
+        block = random.integers(1, 4, random.integers(1, 4))
+        spatial, before = random.integers(1, 8, len(block)), random.integers(0, 5, len(block))
+        margins = np.column_stack([before, -(spatial + before) % block + block * random.integers(0, 2)])
+        x = normal(random, random.integers(1, 3), *spatial, *random.integers(1, 20, random.integers(0, 3)))
+        blocks = blocks_by_definition(x, block, margins)
+        assert_array_equal(
+            ops.space_to_batch_nd(device.place(x), block, margins, **device.options), blocks, strict=True
+        )
+        assert_array_equal(
+            ops.batch_to_space_nd(device.place(blocks), block, margins, **device.options), x, strict=True
+        )
 
 
-@given(random=seeds)
-def test_matmul_agrees_with_numpy(device, random):
-    rows, depth, columns = random.integers(1, random.choice([3, 150], 3))
-    left, right = [((), ()), ((3,), ()), ((2, 1), (3,)), ((), (2,))][random.integers(4)]
-    a, b, bias = normal(random, *left, rows, depth), normal(random, *right, depth, columns), normal(random, columns)
-    flips = random.integers(0, 2, 2)
-    stored = (device.place(each.mT if flip else each) for each, flip in zip((a, b), flips, strict=True))
-    result = ops.matmul(*stored, bias, *flips, **device.options)
-    assert_close(result, (a.astype(float) @ b + bias).astype(np.float32), device.within)
+def test_matmul_agrees_with_numpy(device):
+    for random in map(np.random.default_rng, device.seeds("matmul")):
+        rows, depth, columns = random.integers(1, random.choice([3, 150], 3))
+        left, right = [((), ()), ((3,), ()), ((2, 1), (3,)), ((), (2,))][random.integers(4)]
+        a, b, bias = (
+            normal(random, *left, rows, depth),
+            normal(random, *right, depth, columns),
+            normal(random, columns),
+        )
+        flips = random.integers(0, 2, 2)
+        stored = (device.place(each.mT if flip else each) for each, flip in zip((a, b), flips, strict=True))
+        result = ops.matmul(*stored, bias, *flips, **device.options)
+        assert_close(result, (a.astype(float) @ b + bias).astype(np.float32), device.within)
 
 
 def test_matmul_keeps_its_digits_over_a_depth_of_70000(device):

@@ -9,6 +9,7 @@ from lanewise.backends.cpu.codegen.target import default_target
 from lanewise.backends.gpu import backend as gpu_backend
 from support import gpu
 from support.guarded import GuardedMemory
+from support.seeds import EXAMPLES, seeds
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Device:
 
     within = 1e-5
     """How far a kernel may be from the reference."""
+    examples = EXAMPLES
 
     def __str__(self):
         return self.backend
@@ -28,6 +30,9 @@ class Device:
 
     def install(self, monkeypatch):
         lanewise.ops._engine.cache_clear()
+
+    def seeds(self, name):
+        return seeds(f"{self} {name}", self.examples)
 
     def place(self, array):
         return array
@@ -71,6 +76,9 @@ class Cpu(Device):
 @dataclass(frozen=True)
 class Gpu(Device):
     """Through one API, with new buffers full of NaN. Only the nodes that `must_stay` names may not fall back."""
+
+    examples = max(EXAMPLES // 4, 1)
+    """A software driver takes up to a second to compile a shader."""
 
     def __str__(self):
         return "opengl-es" if self.backend == "opengl" and gpu.IS_OPENGL_ES else self.backend

@@ -5,13 +5,12 @@ import contextlib
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from onnx import helper
 
 from lanewise import LanewiseError, ModelError, Session
 from support.net import Net, Open
+from support.seeds import EXAMPLES, seeds
 
 
 def product_by(weights):
@@ -89,8 +88,7 @@ def _victim():
     ]
 
 
-@settings(max_examples=200)
-@given(seed=st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", seeds("onnx", 16 * EXAMPLES))
 def test_a_damaged_file_runs_or_is_refused(seed):
     """Anything else is an exception of another kind, or a crash."""
     (model, feeds), random = _victim(), np.random.default_rng(seed)

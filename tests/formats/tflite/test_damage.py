@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
-from hypothesis import given
-from hypothesis import strategies as st
 
 from lanewise import LanewiseError, ModelError, Session
 from support.lite import Lite, options
+from support.seeds import seeds
 
 MOST_BYTES = 2**28
 
@@ -51,7 +50,7 @@ def sample(request):
     return model, net.feeds
 
 
-@given(seed=st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", seeds("tflite"))
 def test_a_mutated_file_runs_or_is_refused(sample, seed):
     (model, feeds), random = sample, np.random.default_rng(seed)
     for _ in range(20):
