@@ -100,6 +100,8 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="only compare lanewise's results with ONNX Runtime's")
     options = parser.parse_args()
     suite.build(*options.models)
+    if not options.check:
+        import export  # noqa: F401  (it loads Triton, which crashes if a Mesa driver has loaded LLVM first)
     adapter = choose(options.backend)
     title = f"{adapter} ({adapter.kind} GPU), {options.precision}."
     timings = [] if options.check else [f"{OURS} ms", f"{PEER} ms", "vs peer"]
