@@ -12,7 +12,9 @@ from lanewise.graph.arrays import Array, DType
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
-def checked_feeds(declared: Sequence[TensorInfo], feeds: Mapping[str, ArrayLike]) -> list[Array]:
+def checked_feeds(
+    declared: Sequence[TensorInfo], feeds: Mapping[str, ArrayLike], any_batch: bool = False
+) -> list[Array]:
     """The arrays in the model's order."""
     if not isinstance(feeds, Mapping):
         raise InputError(f"expected a dict of arrays by name, got {type(feeds).__name__}; {_listing(declared)}")
@@ -21,7 +23,7 @@ def checked_feeds(declared: Sequence[TensorInfo], feeds: Mapping[str, ArrayLike]
         faults = [f"unknown input {name!r}" for name in feeds if name not in names]
         faults += [f"missing input {info.name!r}" for info in declared if info.name not in feeds]
         raise InputError(f"{', '.join(faults)}; {_listing(declared)}")
-    return [_shaped(info, as_array(info.name, feeds[info.name], info.dtype)) for info in declared]
+    return [_shaped(info, as_array(info.name, feeds[info.name], info.dtype), any_batch) for info in declared]
 
 
 def as_array(name: str, value: ArrayLike, dtype: DType | None = None) -> Array:
@@ -56,10 +58,11 @@ def _converted(name: str, array: Array, dtype: DType) -> Array:
     return converted
 
 
-def _shaped(info: TensorInfo, array: Array) -> Array:
+def _shaped(info: TensorInfo, array: Array, any_batch: bool) -> Array:
     if info.shape is None or info.shape == array.shape:
         return array
-    sizes = zip(info.shape, array.shape, strict=False)
+    shape = (None, *info.shape[1:]) if any_batch and info.shape[:1] == (1,) else info.shape
+    sizes = zip(shape, array.shape, strict=False)
     if array.ndim != len(info.shape) or any(isinstance(wanted, int) and wanted != size for wanted, size in sizes):
         raise InputError(f"input {info.name!r}: expected {describe(info)}, got the shape {list(array.shape)}")
     return array

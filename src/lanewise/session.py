@@ -56,7 +56,7 @@ class Session:
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """The outputs by name, in the model's order. The caller owns them."""
-        results = self._engine.run(checked_feeds(self._model.inputs, inputs))
+        results = self._engine.run(checked_feeds(self._model.inputs, inputs, self._model.any_batch))
         return {info.name: result for info, result in zip(self._model.outputs, results, strict=True)}
 
 

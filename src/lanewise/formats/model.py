@@ -60,6 +60,8 @@ class Model:
     weights: Mapping[str, Constant]
     operations: tuple[Operation, ...]
     opset: int
+    any_batch: bool = False
+    """Whether an input whose first size is declared as 1 may have any other."""
 
     @cached_property
     def captures(self) -> dict[str, Operation | None]:

@@ -14,17 +14,18 @@ from lanewise.graph.tensor import Tensor, concat
 from lanewise.operators.indexing import gather, gather_elements
 from lanewise.operators.registry import dims, operator
 from lanewise.operators.script import Call
-from lanewise.operators.selection import top_k
+from lanewise.operators.selection import compress, non_max_suppression, top_k
 from lanewise.operators.shapes import pad, reshape
 
 
-@operator("lanewise.SuppressPadded")
-def suppress_padded(
-    boxes: Tensor, scores: Tensor, most: Tensor, overlap: Tensor | float = 0, floor: Tensor | float = math.nan
-) -> Tensor:
-    """The positions of the boxes that survive, best first, and then -1s up to `most`."""
-    [count] = dims(most)
-    return _survivors(boxes, scores.unsqueeze(0), count, overlap, floor).squeeze([0]).cast(INT32)
+@operator("lanewise.SuppressOneClass")
+def suppress(boxes: Tensor, scores: Tensor, *limits: Tensor) -> Call:
+    """`NonMaxSuppression`, but scores of one axis give the positions of the surviving boxes alone."""
+    if scores.rank != 1:
+        return non_max_suppression(boxes, scores, *limits)
+    [count] = dims(limits[0])
+    kept = _survivors(boxes, scores.unsqueeze(0), count, *limits[1:]).squeeze([0])
+    return compress(kept, kept > -1)
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,7 @@ def detection_output(
     rows = concat(
         [labels.unsqueeze(1), best.unsqueeze(1), gather(boxes, gather(kept.reshape(kept.size), order))], 1
     )
-    return Call(_first_rows, ((best > -math.inf).cast(INT32).reduce("sum", [0]), rows))
-
-
-def _first_rows(count: Tensor, rows: Tensor) -> Tensor:
-    return rows.slice(0, 0, dims(count)[0]).unsqueeze(0, 1)
+    return compress(rows.unsqueeze(0, 1), best > -math.inf, axis=2)
 
 
 @operator("lanewise.Proposals")
@@ -181,7 +178,9 @@ def _moved(centres: Tensor, sizes: Tensor, offsets: Tensor) -> Tensor:
     return concat([centres - halves, centres + halves], last)
 
 
-def _survivors(boxes: Tensor, scores: Tensor, most: Dim, overlap: Tensor | float, floor: Tensor | float) -> Tensor:
+def _survivors(
+    boxes: Tensor, scores: Tensor, most: Dim, overlap: Tensor | float = 0, floor: Tensor | float = math.nan
+) -> Tensor:
     """For each row of `scores`, the positions of the boxes that are kept and then -1s."""
     thresholds = (scores.like(each).reshape() for each in (overlap, floor))
     kept = boxes.unsqueeze(0).apply(Suppress(smaller(most, boxes.shape[0])), scores.unsqueeze(0), *thresholds)

@@ -11,10 +11,11 @@ from lanewise.graph.arrays import FLOAT32, INT64, Array
 from lanewise.graph.primitives import Gather, Normalize, Pool, Window
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, same
 from lanewise.graph.tensor import Tensor
+from lanewise.operators.indexing import gather
+from lanewise.operators.patches import tap_coordinates
 from lanewise.operators.recurrent import lstm, rnn
 from lanewise.operators.registry import dims, operator
-from lanewise.operators.resize import _scaled as scaled_length
-from lanewise.operators.resize import resize
+from lanewise.operators.resize import resize, scaled_length
 from lanewise.operators.shapes import pad
 from lanewise.operators.windows import windows_for
 
@@ -38,7 +39,7 @@ def caffe_pool(
         return x.apply(Pool("sum", windows)) / _counts(x, windows, count_include_pad)
     if any(larger(each.before, each.after) >= each.size for each in windows):
         x = pad(x, _pads(windows), axes=[2, 3], mode="edge")
-        windows = tuple(replace(each, before=0, after=0) for each in windows)
+        windows = _unpadded(windows)
     return x.apply(Pool("max", windows))
 
 
@@ -63,6 +64,10 @@ def _counts(x: Tensor, windows: tuple[Window, ...], with_padding: bool) -> Tenso
         lengths = tuple(each.before + length + margin for each, length, margin in rows)
         windows = tuple(replace(each, before=0, after=each.after - margin) for each, _, margin in rows)
     return x.like(1).expand(1, 1, *lengths).apply(Pool("sum", windows)).clip(1)
+
+
+def _unpadded(windows: tuple[Window, ...]) -> tuple[Window, ...]:
+    return tuple(replace(each, before=0, after=0) for each in windows)
 
 
 def _pads(windows: tuple[Window, ...]) -> list[Dim]:
@@ -125,6 +130,23 @@ def _sources(source: int, target: int, factor: float | None, coordinates: str, n
         offset = step / 2 - 0.5
     positions: Array = np.floor(np.arange(target, dtype=np.float32) * step + offset + nudge)
     return positions.clip(0, source - 1)
+
+
+@operator("lanewise.Unfold")
+def unfold(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    pads: Sequence[int],
+) -> Tensor:
+    """What each tap of each window meets, as [channels * taps, batch * windows]."""
+    windows = windows_for(x, kernel_shape, strides, dilations, pads, "NOTSET")
+    x = pad(x, _pads(windows), axes=[2, 3])
+    rows, columns = tap_coordinates(x.builder, _unpadded(windows), x.shape[2:])
+    met = gather(x.merge(2), rows * x.shape[3] + columns, axis=2).move_axis(0, 2)
+    return met.reshape(product(met.shape[:2]), product(met.shape[2:]))
 
 
 @operator("lanewise.Recurrent")

@@ -42,7 +42,7 @@ def resize(
         factors, targets = _fitted(lengths, dims(sizes), keep_aspect_ratio_policy)
     elif scales and scales.size:
         factors = given = dims(scales)
-        targets = [_scaled(length, scale) for length, scale in zip(lengths, given, strict=True)]
+        targets = [scaled_length(length, scale) for length, scale in zip(lengths, given, strict=True)]
     else:
         raise ModelError("it has neither scales nor sizes")
     regions = [_WHOLE] * len(named)
@@ -82,7 +82,7 @@ def _fitted(lengths: list[Dim], sizes: list[Dim], policy: str) -> tuple[list[tup
     return [(above, below)] * len(lengths), [(2 * length * above + below) // (2 * below) for length in lengths]
 
 
-def _scaled(length: Dim, scale: float | Size) -> Dim:
+def scaled_length(length: Dim, scale: float | Size) -> Dim:
     """A scale that a model computes from its shapes is symbolic too."""
     if not 0 < scale < 2**31:
         raise ModelError(f"a scale must be positive and finite, not {scale}")

@@ -45,22 +45,16 @@ def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
         raise ModelError("it holds no graph with outputs")
     if any(len({info.name for info in side} - {""}) < len(side) for side in (inputs, outputs)):
         raise ModelError("its inputs and outputs do not each have a name of their own")
-    return graph.model(inputs, outputs)
+    # The converter writes an open first size as 1.
+    return replace(graph.model(inputs, outputs), any_batch=True)
 
 
 def _declare(graph: Graph, op: Fields) -> TensorInfo:
     [index], parameters = op.integers(OpField.OUTPUTS), op.table(OpField.PARAMETERS)
     dtype = run_time_type(parameters.integer(1, DataType.FLOAT))
     graph.define(index, Value(graph.names[index], dtype, Layout(parameters.byte(2, Layout.NC4HW4))))
-    return _info(graph.value(index), _declared_shape(parameters.integers(0)))
-
-
-def _declared_shape(dims: tuple[int, ...]) -> tuple[int | None, ...] | None:
-    """The converter writes an open batch as 1, so beside another open size a batch of 1 is taken as open."""
-    shape = tuple(size if size > 0 else None for size in dims)
-    if None in shape and shape[0] == 1:
-        return (None, *shape[1:])
-    return shape or None
+    shape = tuple(size if size > 0 else None for size in parameters.integers(0))
+    return _info(graph.value(index), shape or None)
 
 
 def _outputs(graph: Graph, declared: list[str]) -> list[int]:

@@ -10,8 +10,6 @@ from lanewise.formats.mnn.weights import ConvolutionField, Weights, weights_and_
 from lanewise.graph.arrays import FLOAT32, Array
 from lanewise.graph.constant import Constant
 
-_AUTO_PADS = {0: "NOTSET", 1: "VALID", 2: "SAME_UPPER"}
-
 
 class CommonField(IntEnum):
     """Of `Convolution2DCommon`. Each of the first four is across, and the field after it is down."""
@@ -49,7 +47,7 @@ def deconvolution(node: Node, x: str, *inputs: str) -> str:
     if not operands:
         stored, biases = weights_and_bias(node.parameters, node.storage)
         outputs = common.integer(CommonField.OUTPUTS) // attributes["group"]
-        weights = stored.constant(node.storage, -1, outputs, *_down_and_across(common, CommonField.KERNEL, 1))
+        weights = stored.constant(node.storage, -1, outputs, *_kernel(node))
         operands = [weights, _bias(node, biases)]
     if shape:
         steps = {name: attributes[name] for name in ("strides", "dilations")}
@@ -67,7 +65,7 @@ def convolution_3d(node: Node, x: str) -> str:
     outputs, group = common.integer(6), common.integer(9, 1)
     values, biases = node.storage.arrays(node.parameters, 3, (1, FLOAT32), (2, FLOAT32))
     attributes: dict[str, Any] = {"dilations": dilations, "strides": strides, "group": group}
-    attributes |= {"auto_pad": choice(_AUTO_PADS, common.byte(4), "pad mode"), "pads": (pads * 2)[:6]}
+    attributes |= {"auto_pad": auto_pad_of(common.byte(4)), "pads": (pads * 2)[:6]}
     op, shape = "Conv", (outputs, -1, *kernel)
     if node.kind == "ConvTranspose3D":
         op, shape = "ConvTranspose", (-1, outputs // group, *kernel)
@@ -75,6 +73,16 @@ def convolution_3d(node: Node, x: str) -> str:
     weights = Weights.of(values).constant(node.storage, *shape)
     result = node.emit(op, x, weights, _bias(node, biases), **attributes)
     return _activated(node, result, common.flag(7), common.flag(8))
+
+
+@translates("Im2Col", layout=Layout.NCHW)
+def unfold(node: Node, x: str) -> str:
+    return node.emit("lanewise.Unfold", x, kernel_shape=_kernel(node), **_steps(node))
+
+
+@translates("Col2Im")
+def fold(node: Node, x: str, sizes: str) -> str:
+    return node.emit("Col2Im", x, sizes, _kernel(node), **_steps(node))
 
 
 @translates("InnerProduct")
@@ -97,19 +105,30 @@ def matmul(node: Node, a: str, b: str, bias: Argument = None) -> str:
 
 def filters(node: Node, weights: Weights) -> Constant:
     """Files disagree on whether their count of inputs is that of one group, so it follows from the weights."""
-    common = node.parameters.table(ConvolutionField.COMMON)
-    kernel = _down_and_across(common, CommonField.KERNEL, 1)
-    return weights.constant(node.storage, common.integer(CommonField.OUTPUTS), -1, *kernel)
+    outputs = node.parameters.table(ConvolutionField.COMMON).integer(CommonField.OUTPUTS)
+    return weights.constant(node.storage, outputs, -1, *_kernel(node))
 
 
 def window_attributes(node: Node) -> dict[str, Any]:
     common = node.parameters.table(ConvolutionField.COMMON)
+    group = common.integer(CommonField.OUTPUTS if "Depthwise" in node.kind else CommonField.GROUP) or 1
+    return {"auto_pad": auto_pad_of(common.byte(CommonField.PAD_MODE)), "group": group, **_steps(node)}
+
+
+def auto_pad_of(pad_mode: int) -> str:
+    return choice({0: "NOTSET", 1: "VALID", 2: "SAME_UPPER"}, pad_mode, "pad mode")
+
+
+def _kernel(node: Node) -> tuple[int, int]:
+    return _down_and_across(node.parameters.table(ConvolutionField.COMMON), CommonField.KERNEL, 1)
+
+
+def _steps(node: Node) -> dict[str, Any]:
+    common = node.parameters.table(ConvolutionField.COMMON)
     return {
-        "auto_pad": choice(_AUTO_PADS, common.byte(CommonField.PAD_MODE), "pad mode"),
         "pads": common.integers(CommonField.PADS) or _down_and_across(common, CommonField.PAD, 0) * 2,
         "strides": _down_and_across(common, CommonField.STRIDE, 1),
         "dilations": _down_and_across(common, CommonField.DILATION, 1),
-        "group": common.integer(CommonField.OUTPUTS if "Depthwise" in node.kind else CommonField.GROUP) or 1,
     }
 
 

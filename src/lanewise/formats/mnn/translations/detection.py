@@ -13,7 +13,7 @@ _MOST_SHAPES = 1024
 
 @translates("NonMaxSuppressionV2")
 def suppress(node: Node, *inputs: str) -> Value:
-    return node.typed(node.emit("lanewise.SuppressPadded", *inputs), INT32)
+    return node.typed(node.cast(node.emit("lanewise.SuppressOneClass", *inputs), INT32), INT32)
 
 
 @translates("PriorBox", layout=Layout.NCHW)

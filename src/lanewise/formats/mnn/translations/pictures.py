@@ -6,10 +6,10 @@ from lanewise.errors import UnsupportedError
 from lanewise.formats.emitter import Argument
 from lanewise.formats.mnn.fields import Layout, choice
 from lanewise.formats.mnn.node import Node, translates
+from lanewise.formats.mnn.translations.convolution import auto_pad_of
 from lanewise.graph.arrays import FLOAT32, INT64
 
 _POOLS = {0: "Max", 1: "Average"}
-_AUTO_PADS = {0: "NOTSET", 1: "VALID", 2: "SAME_UPPER"}
 _COORDINATES = {
     1: "align_corners",
     2: "half_pixel",
@@ -54,7 +54,7 @@ def pool(node: Node, x: str) -> str:
     kind = choice(_POOLS, fields.byte(PoolField.TYPE), "the pooling type")
     if fields.flag(PoolField.GLOBAL):
         return node.emit(f"Global{kind}Pool", x)
-    auto_pad = choice(_AUTO_PADS, fields.byte(PoolField.PAD_MODE), "pad mode")
+    auto_pad = auto_pad_of(fields.byte(PoolField.PAD_MODE))
     pads = fields.integers(PoolField.PADS)
     counts_padding = {1: True, 2: False}.get(fields.byte(PoolField.COUNTING), auto_pad == "NOTSET" and not pads)
     if len(pads) == 2:
@@ -64,7 +64,7 @@ def pool(node: Node, x: str) -> str:
         x,
         average=kind == "Average",
         kernel_shape=(fields.integer(PoolField.KERNEL_Y), fields.integer(PoolField.KERNEL_X)),
-        strides=(fields.integer(PoolField.STRIDE_Y), fields.integer(PoolField.STRIDE_X)),
+        strides=(fields.integer(PoolField.STRIDE_Y) or 1, fields.integer(PoolField.STRIDE_X) or 1),
         pads=pads or (fields.integer(PoolField.PAD_Y), fields.integer(PoolField.PAD_X)) * 2,
         auto_pad=auto_pad,
         ceil_mode=auto_pad == "NOTSET" and fields.flag(PoolField.CEIL, True),
@@ -78,7 +78,7 @@ def pool_3d(node: Node, x: str) -> str:
     kind = choice(_POOLS, node.parameters.byte(3), "the pooling type")
     if node.parameters.flag(5):
         return node.emit(f"Global{kind}Pool", x)
-    auto_pad = choice(_AUTO_PADS, node.parameters.byte(4), "pad mode")
+    auto_pad = auto_pad_of(node.parameters.byte(4))
     counting = {"count_include_pad": auto_pad == "NOTSET"} if kind == "Average" else {}
     window = {"kernel_shape": kernel, "strides": strides, "pads": pads * 2, "auto_pad": auto_pad}
     return node.emit(f"{kind}Pool", x, **window, **counting)
@@ -132,18 +132,23 @@ def roi_align(node: Node, x: str, boxes: str, images: str = "") -> str:
     boxes = _as_rows(node, boxes)
     if not images:
         images, boxes = emit("Gather", boxes, 0, axis=1), emit("Slice", boxes, [1], [5], [1])
-    return emit(
+    samples, by_maximum = max(fields.integer(3, -1), 0), fields.byte(5, 1) == 0
+    if by_maximum and not samples:
+        raise UnsupportedError("the maximum is not supported without a sampling ratio")
+    # ONNX's maximum is not that of the samples, so each sample becomes a bin and those are pooled.
+    split = samples if by_maximum else 1
+    bins = emit(
         "RoiAlign",
         x,
         boxes,
         emit("Reshape", node.cast(images, INT64), [-1]),
-        output_width=fields.integer(0),
-        output_height=fields.integer(1),
+        output_width=fields.integer(0) * split,
+        output_height=fields.integer(1) * split,
         spatial_scale=fields.real(2),
-        sampling_ratio=max(fields.integer(3, -1), 0),
+        sampling_ratio=samples // split,
         coordinate_transformation_mode="half_pixel" if fields.flag(4) else "output_half_pixel",
-        mode=choice({0: "max", 1: "avg"}, fields.byte(5, 1), "the pooling type"),
     )
+    return emit("MaxPool", bins, kernel_shape=(split, split), strides=(split, split)) if by_maximum else bins
 
 
 def _as_rows(node: Node, boxes: str) -> str:
