@@ -71,5 +71,6 @@ def _by_channel(constants: Sequence[Tensor], part: Tensor) -> Tensor | None:
     first = constants[0]
     if same_shape(first.shape, (part.shape[1], *[1] * (part.rank - 2))):
         return concat(constants, 0)
-    keys = {each.constant and each.constant.key for each in constants}
-    return first if first.size == 1 and len(keys) == 1 else None
+    return (
+        first if first.size == 1 and len({first.builder.value(each).tobytes() for each in constants}) == 1 else None
+    )

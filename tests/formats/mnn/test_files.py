@@ -160,6 +160,13 @@ def test_a_refusal_names_the_operator_and_the_fault(fields, message):
         Session(net.model(net.Convolution(net.picture(1, 2, 1, 1), convolution(2, 2, **fields))))
 
 
+def test_a_result_out_of_all_proportion_is_refused():
+    net = MnnNet()
+    y = net.Interp(net.picture(1, 3, 2, 2), Table("Interp", resizeType=2, outputWidth=2**15, outputHeight=2**15))
+    with pytest.raises(ModelError, match="out of all proportion"):
+        Session(net.model(y)).run(net.feeds)
+
+
 def test_a_subgraph_that_holds_itself_is_refused():
     net = MnnNet()
     aliases = [Table("StringVec", data=["t0"])]

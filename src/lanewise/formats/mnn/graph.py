@@ -20,6 +20,12 @@ from lanewise.formats.model import Model, TensorInfo
 from lanewise.graph.arrays import FLOAT32
 
 _DEEPEST = 16
+_GROWING = {
+    "BroadcastTo", "Col2Im", "Deconvolution", "DeconvolutionDepthwise", "DetectionPostProcess", "Fill", "Interp",
+    "Interp3D", "OneHot", "Padding", "Proposal", "ROIAlign", "ROIPooling", "Range", "Resize", "ScatterNd",
+    "SpaceToBatchND", "Tile",
+}  # fmt: skip
+"""Those whose result is as large as a number in the file says."""
 
 
 class OpField(IntEnum):
@@ -39,6 +45,8 @@ class Net:
     storage: Storage
     native_layout: Layout
     subgraphs: dict[str, Fields]
+    inputs: list[str]
+    file_size: int
 
 
 def kind_of(op: Fields) -> str:
@@ -111,6 +119,11 @@ class Graph:
         if len(results) < len(outputs):
             raise UnsupportedError(f"only its first {len(results)} outputs are supported")
         for index, value in zip(outputs, results, strict=False):
+            if kind in _GROWING:
+                spare = 2**20 + 256 * net.file_size
+                value = replace(
+                    value, name=self.emit("lanewise.InProportion", value.name, *net.inputs, spare=spare)
+                )
             self.define(index, value)
 
     def _subgraph(self, name: str) -> tuple[Graph, tuple[int, ...], tuple[int, ...]]:

@@ -35,10 +35,13 @@ def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
         if root.byte(NetField.USAGE) == _STATIC:
             raise UnsupportedError("static models are not supported; convert it without --saveStaticModel")
         native = Layout.NHWC if root.byte(NetField.SOURCE) in _FROM_TENSORFLOW else Layout.NCHW
-        net = Net(Storage(snapshot, path), native, {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)})
         operators, names = root.tables(NetField.OPERATORS), root.texts(NetField.TENSOR_NAMES)
+        declarations = [op for op in operators if kind_of(op) == "Input"]
+        input_names = [names[op.integers(OpField.OUTPUTS)[0]] for op in declarations]
+        subgraphs = {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)}
+        net = Net(Storage(snapshot, path), native, subgraphs, input_names, len(snapshot.data))
         graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
-        inputs = [_declare(graph, op) for op in operators if kind_of(op) == "Input"]
+        inputs = [_declare(graph, op) for op in declarations]
         graph.translate()
         outputs = [_expose(graph, index) for index in _outputs(graph, root.texts(NetField.OUTPUT_NAMES))]
     if not outputs:

@@ -3,12 +3,15 @@
 from enum import IntEnum
 from typing import Any
 
+from lanewise.errors import ModelError
 from lanewise.formats.emitter import Argument
 from lanewise.formats.mnn.fields import Fields, Layout, choice
 from lanewise.formats.mnn.node import Node, translates
 from lanewise.formats.mnn.weights import ConvolutionField, Weights, weights_and_bias
 from lanewise.graph.arrays import FLOAT32, Array
 from lanewise.graph.constant import Constant
+
+_WIDEST = 2**13
 
 
 class CommonField(IntEnum):
@@ -61,7 +64,7 @@ def deconvolution(node: Node, x: str, *inputs: str) -> str:
 @translates("Convolution3D", "ConvTranspose3D", layout=Layout.NCHW)
 def convolution_3d(node: Node, x: str) -> str:
     common = node.parameters.table(0)
-    dilations, strides, kernel, pads = map(common.integers, range(4))
+    dilations, strides, kernel, pads = (plausible(common.integers(field)) for field in range(4))
     outputs, group = common.integer(6), common.integer(9, 1)
     values, biases = node.storage.arrays(node.parameters, 3, (1, FLOAT32), (2, FLOAT32))
     attributes: dict[str, Any] = {"dilations": dilations, "strides": strides, "group": group}
@@ -119,21 +122,28 @@ def auto_pad_of(pad_mode: int) -> str:
     return choice({0: "NOTSET", 1: "VALID", 2: "SAME_UPPER"}, pad_mode, "pad mode")
 
 
-def _kernel(node: Node) -> tuple[int, int]:
+def plausible(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """The sizes, steps or pads of a window, which a damaged file could make large enough to exhaust the memory."""
+    if max(sizes, default=0) > _WIDEST:
+        raise ModelError(f"a window with {list(sizes[:6])} is over the limit of {_WIDEST}")
+    return sizes
+
+
+def _kernel(node: Node) -> tuple[int, ...]:
     return _down_and_across(node.parameters.table(ConvolutionField.COMMON), CommonField.KERNEL, 1)
 
 
 def _steps(node: Node) -> dict[str, Any]:
     common = node.parameters.table(ConvolutionField.COMMON)
     return {
-        "pads": common.integers(CommonField.PADS) or _down_and_across(common, CommonField.PAD, 0) * 2,
+        "pads": plausible(common.integers(CommonField.PADS) or _down_and_across(common, CommonField.PAD, 0) * 2),
         "strides": _down_and_across(common, CommonField.STRIDE, 1),
         "dilations": _down_and_across(common, CommonField.DILATION, 1),
     }
 
 
-def _down_and_across(common: Fields, field: int, default: int) -> tuple[int, int]:
-    return common.integer(field + 1, default), common.integer(field, default)
+def _down_and_across(common: Fields, field: int, default: int) -> tuple[int, ...]:
+    return plausible((common.integer(field + 1, default), common.integer(field, default)))
 
 
 def _bias(node: Node, bias: Array) -> Constant | None:

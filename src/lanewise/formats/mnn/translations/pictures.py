@@ -6,7 +6,7 @@ from lanewise.errors import UnsupportedError
 from lanewise.formats.emitter import Argument
 from lanewise.formats.mnn.fields import Layout, choice
 from lanewise.formats.mnn.node import Node, translates
-from lanewise.formats.mnn.translations.convolution import auto_pad_of
+from lanewise.formats.mnn.translations.convolution import auto_pad_of, plausible
 from lanewise.graph.arrays import FLOAT32, INT64
 
 _POOLS = {0: "Max", 1: "Average"}
@@ -63,9 +63,9 @@ def pool(node: Node, x: str) -> str:
         "lanewise.CaffePool",
         x,
         average=kind == "Average",
-        kernel_shape=(fields.integer(PoolField.KERNEL_Y), fields.integer(PoolField.KERNEL_X)),
-        strides=(fields.integer(PoolField.STRIDE_Y) or 1, fields.integer(PoolField.STRIDE_X) or 1),
-        pads=pads or (fields.integer(PoolField.PAD_Y), fields.integer(PoolField.PAD_X)) * 2,
+        kernel_shape=plausible((fields.integer(PoolField.KERNEL_Y), fields.integer(PoolField.KERNEL_X))),
+        strides=plausible((fields.integer(PoolField.STRIDE_Y) or 1, fields.integer(PoolField.STRIDE_X) or 1)),
+        pads=plausible(pads or (fields.integer(PoolField.PAD_Y), fields.integer(PoolField.PAD_X)) * 2),
         auto_pad=auto_pad,
         ceil_mode=auto_pad == "NOTSET" and fields.flag(PoolField.CEIL, True),
         count_include_pad=counts_padding,
@@ -74,7 +74,7 @@ def pool(node: Node, x: str) -> str:
 
 @translates("Pooling3D", layout=Layout.NCHW, computes=True)
 def pool_3d(node: Node, x: str) -> str:
-    strides, kernel, pads = map(node.parameters.integers, range(3))
+    strides, kernel, pads = (plausible(node.parameters.integers(field)) for field in range(3))
     kind = choice(_POOLS, node.parameters.byte(3), "the pooling type")
     if node.parameters.flag(5):
         return node.emit(f"Global{kind}Pool", x)
