@@ -152,6 +152,7 @@ def test_a_truncated_file_is_refused_by_name(sample, tmp_path):
         ({"coding": coding(1, np.uint8(1), np.uint16(4), np.uint8([3, 1, 2, 3, 255]))}, "outside its table"),
         ({"coding": coding(2, np.uint8(1), np.uint16(4), np.uint32(1), np.uint8([8, 4, 1, 7, 0]))}, "do not fit"),
         ({"coding": Table("IDSTQuan", weightSize=2**30, index=[0], alpha=[1.0])}, "cannot stand for"),
+        ({"coding": Table("IDSTQuan", type=4, buffer=np.ones(4, np.int8), alpha=[0, np.inf])}, "not finite"),
     ],
 )
 def test_a_refusal_names_the_operator_and_the_fault(fields, message):

@@ -57,13 +57,15 @@ def test_the_recogniser_reads_the_heading(models):
 
 
 def test_the_int8_face_detector_is_near_to_mnn(models):
+    """On these pictures its float original is at least 0.0046 from MNN in scores, and 0.14 in boxes."""
     outputs, _ = generated_run(models, "ultraface-slim320-int8-admm")
     assert best_face(outputs) == (4228, pytest.approx(0.998, abs=0.002))
     for image in IMAGES:
         outputs, oracle = generated_run(models, "ultraface-slim320-int8-admm", images=[image])
         errors = {name: error(outputs[name], expected) for name, expected in oracle().items()}
         print(image, errors)
-        assert max(errors.values()) < 0.03
+        assert errors["scores"] < 0.0046
+        assert errors["boxes"] < 0.03
 
 
 def test_the_int8_detector_that_mnn_no_longer_opens_finds_the_face_of_its_float_original(models):

@@ -84,9 +84,9 @@ class Weights:
         return Weights(values.size, lambda: values, scales)
 
     def constant(self, storage: Storage, *shape: int) -> Constant:
-        """One size may be -1."""
+        """One size is -1, and follows from the others."""
         known = math.prod(size for size in shape if size != -1)
-        if min(shape) < -1 or shape.count(-1) > 1 or not 0 < known <= self.count or self.count % known:
+        if min(shape) < -1 or shape.count(-1) != 1 or not 0 < known <= self.count or self.count % known:
             raise ModelError(f"{self.count} weights do not fill the shape {list(shape)}")
         shape = tuple(self.count // known if size == -1 else size for size in shape)
         if self.scales is None:
@@ -94,6 +94,8 @@ class Weights:
         scales, offsets = self.scales, self.offsets
         if not scales.size or self.count % scales.size:
             raise ModelError(f"{self.count} weights do not divide among {scales.size} scales")
+        if not np.isfinite(scales).all():
+            raise ModelError("a scale of its weights is not finite")
         if offsets is None and scales.size == shape[0]:
             by_channel = storage.floats(scales, *scales.shape, *[1] * (len(shape) - 1))
             zero = Constant.of(np.zeros((), INT8))
