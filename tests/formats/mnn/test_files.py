@@ -1,17 +1,12 @@
 """What a file declares, the weights beside it, and damage: which is refused quickly, by name, in little memory."""
 
-import tracemalloc
-from contextlib import suppress
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from lanewise import InputError, LanewiseError, ModelError, Session, UnsupportedError
+from lanewise import InputError, ModelError, Session, UnsupportedError
 from support.mnn_net import CAFFE, NC4HW4, NHWC, TENSORFLOW, MnnNet, Table, convolution
-
-MOST_BYTES = 2**26
+from support.mutation import assert_mutants_run_or_are_refused
+from support.seeds import seeds
 
 
 def test_outputs_that_are_not_named_are_those_that_nothing_reads():
@@ -117,23 +112,9 @@ def sample(request):
     return model, net.feeds
 
 
-@given(seed=st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", seeds("mnn"))
 def test_a_mutated_file_runs_or_is_refused(sample, seed):
-    (model, feeds), random = sample, np.random.default_rng(seed)
-    for _ in range(30):
-        mutant = np.frombuffer(model, np.uint8).copy()
-        words = mutant.view(np.int32)
-        if random.integers(2):
-            mutant[random.integers(4, len(mutant), 2)] = random.integers(0, 256, 2)
-        else:
-            words[random.integers(len(words))] = random.choice([0, 1, -1, 3, 2**16, 2**31 - 1, -(2**31)])
-        tracemalloc.start()
-        try:
-            with suppress(LanewiseError):
-                Session(mutant.tobytes(), backend="reference").run(feeds)
-            assert tracemalloc.get_traced_memory()[1] < MOST_BYTES
-        finally:
-            tracemalloc.stop()
+    assert_mutants_run_or_are_refused(*sample, seed)
 
 
 def test_a_truncated_file_is_refused_by_name(sample, tmp_path):

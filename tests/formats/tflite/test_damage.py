@@ -1,18 +1,14 @@
 """A damaged file is refused quickly, by name, and in little memory."""
 
-import tracemalloc
-from contextlib import suppress
-
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-from lanewise import LanewiseError, ModelError, Session
+from lanewise import ModelError, Session
 from support.lite import Lite, options
+from support.mutation import assert_mutants_run_or_are_refused
 from support.seeds import seeds
-
-MOST_BYTES = 2**28
 
 
 def quantized_cnn(net):
@@ -52,21 +48,7 @@ def sample(request):
 
 @pytest.mark.parametrize("seed", seeds("tflite"))
 def test_a_mutated_file_runs_or_is_refused(sample, seed):
-    (model, feeds), random = sample, np.random.default_rng(seed)
-    for _ in range(20):
-        mutant = np.frombuffer(model, np.uint8).copy()
-        words = mutant[: len(mutant) // 4 * 4].view(np.int32)
-        if random.integers(2):
-            mutant[random.integers(8, len(mutant), 2)] = random.integers(0, 256, 2)
-        else:
-            words[random.integers(len(words))] = random.choice([0, 1, -1, 3, 2**16, 2**31 - 1, -(2**31)])
-        tracemalloc.start()
-        try:
-            with suppress(LanewiseError):
-                Session(mutant.tobytes(), backend="reference").run(feeds)
-            assert tracemalloc.get_traced_memory()[1] < MOST_BYTES
-        finally:
-            tracemalloc.stop()
+    assert_mutants_run_or_are_refused(*sample, seed)
 
 
 def test_a_truncated_file_is_refused_by_name(sample, tmp_path):
