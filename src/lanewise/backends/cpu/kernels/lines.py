@@ -113,7 +113,9 @@ class Lines:
         self.x, self.writer = k.access(x, self.groups), Writer(k, sink, self.groups)
         self.length = product(x.extents(reduced))
         self._k, self._sizes = k, [k.size(size) for size in x.extents(reduced)]
-        self._along = bool(order) and order[-1] in axes
+        # A line that fills little of a vector is better off in one lane, beside other lines.
+        is_short = isinstance(self.length, int) and self.length <= k.lanes // 2
+        self._along = bool(order) and order[-1] in axes and not is_short
         self._spans = k.share_evenly(
             x.extents(kept), ceil_div(ELEMENTS_PER_ITEM, self.length), 1 if self._along else 2 * k.lanes
         )
