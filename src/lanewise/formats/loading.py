@@ -37,11 +37,12 @@ def _format(start: bytes, path: Path | None) -> Format:
     A FlatBuffer starts with a small 32-bit offset, which TFLite follows with an identifier and MNN does not.
     ONNX starts with the tag of its version, and has no two zero bytes so early.
     """
+    suffix = path.suffix.lower() if path else ""
     if start[4:] == b"TFL3":
         return "a TFLite"
-    if start[2:4] == b"\0\0" and start[0] % 4 == 0 and not (path and path.suffix == ".tflite"):
+    if start[2:4] == b"\0\0" and start[0] % 4 == 0 and suffix != ".tflite":
         return "an MNN"
-    return _SUFFIXES.get(path.suffix, "an ONNX") if path and start[:1] != b"\x08" else "an ONNX"
+    return "an ONNX" if start[:1] == b"\x08" else _SUFFIXES.get(suffix, "an ONNX")
 
 
 def _read(kind: Format, snapshot: Snapshot, path: Path | None, signature: str | None) -> Model:
@@ -54,8 +55,6 @@ def _read(kind: Format, snapshot: Snapshot, path: Path | None, signature: str | 
         raise InputError(f"only a TFLite model has signatures, and this is {kind} model")
     if kind == "an ONNX":
         return read_onnx(snapshot, path and path.parent)
-    if kind == "an MNN":
-        from lanewise.formats.mnn.reader import read_mnn
+    from lanewise.formats.mnn.reader import read_mnn
 
-        return read_mnn(snapshot, path)
-    raise UnsupportedError("this format is not supported")
+    return read_mnn(snapshot, path)

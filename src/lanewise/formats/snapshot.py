@@ -28,6 +28,8 @@ class Snapshot:
     @staticmethod
     def of(path: Path) -> Snapshot:
         try:
+            if path.is_char_device():
+                raise ModelError(f"cannot read {str(path)!r}: it is a device, which may never end")
             if path.stat().st_size <= _KEPT_IN_MEMORY:
                 return Snapshot(path.read_bytes())
             with path.open("rb") as source, tempfile.TemporaryFile() as copy:

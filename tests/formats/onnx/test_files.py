@@ -1,6 +1,7 @@
 """ONNX files, whole and broken."""
 
 import contextlib
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -37,6 +38,12 @@ def test_a_broken_file_is_refused_by_name(tmp_path, content, message):
     path.write_bytes(content)
     with pytest.raises(ModelError, match=f"modèle 1.onnx.*{message}"):
         Session(path)
+
+
+@pytest.mark.skipif(not Path("/dev/zero").exists(), reason="this system has no such device")
+def test_an_endless_device_is_refused():
+    with pytest.raises(ModelError, match="device"):
+        Session("/dev/zero")
 
 
 def test_what_is_not_a_file_is_refused(tmp_path):
