@@ -75,6 +75,7 @@ def other_ranks(net):
         net.InstanceNormalization(line, net.normal(4), net.normal(4)),
         net.Resize(line, None, [1.0, 1.0, 2.0], mode="linear"),
         net.AveragePool(volume, kernel_shape=[2, 2, 2], strides=[1, 2, 2], pads=[0] * 6),
+        # The converter misplaces the bias of this one, so that MNN too departs from the original.
         net.ConvTranspose(volume, net.normal(4, 2, 2, 2, 2), kernel_shape=[2, 2, 2], strides=[2, 2, 2]),
     ]
 
