@@ -1,8 +1,12 @@
 """Times whole networks beside ONNX Runtime, OpenVINO, MNN and ncnn."""
 
 import argparse
+import os
 import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import suite
 from arithmetic import operations, peak
@@ -13,6 +17,20 @@ OUR_LIMIT, PEER_LIMIT = 1e-4, 1e-2
 """How far from ONNX Runtime an engine may be and still be timed. Some peers' Winograd loses three digits."""
 
 
+@contextmanager
+def without_native_output() -> Iterator[None]:
+    """MNN prints from C as it loads, which would break up the table."""
+    saved = os.dup(1)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@without_native_output()
 def checked_engines(name: str, threads: int, notes: set[str]) -> tuple[dict[str, Run], float]:
     """The engines that give the right answer, and lanewise's error."""
     path, inputs = suite.network(name)

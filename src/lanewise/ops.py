@@ -1,9 +1,9 @@
 """Single operators over arrays. They run the same kernels as a `Session`, and never fall back."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -103,8 +103,7 @@ def matmul(
     return _run(_Call("matmul", linear.biased_matmul, attributes), arrays, backend, threads, precision)
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     name: str
     function: Callable[..., Tensor]
     attributes: tuple[tuple[str, Any], ...]
@@ -132,7 +131,9 @@ def _move(call: _Call, x: Array, backend: str, threads: int | None, precision: s
 
 
 def _run(call: _Call, arrays: list[Array], backend: str, threads: int | None, precision: str) -> Array:
-    if not all(isinstance(option, Hashable) for option in (backend, threads, precision)):
+    if not (
+        isinstance(backend, str) and isinstance(precision, str) and isinstance(threads, (int, NoneType, np.integer))
+    ):
         raise InputError("backend and precision must be strings, and threads a whole number or None")
     units = tuple([tuple([size == 1 for size in array.shape]) for array in arrays])
     try:

@@ -41,10 +41,11 @@ class Memory:
 
     def borrow_arena(self, size: int) -> Array:
         """Each run in progress has an arena of its own."""
-        with suppress(IndexError):
-            if len(arena := self._idle_arenas.pop()) >= size:
-                return arena
-        return _pages(size)
+        try:
+            arena = self._idle_arenas.pop()
+        except IndexError:
+            return _pages(size)
+        return arena if len(arena) >= size else _pages(size)
 
     def return_arena(self, arena: Array) -> None:
         self._idle_arenas.append(arena)
@@ -63,7 +64,7 @@ class Memory:
 def _pages(size: int) -> Array:
     """At least `size` bytes of fresh memory, on huge pages where the system has them."""
     if size < _HUGE_PAGE // 4 or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return _aligned(np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT)[:size]
+        return _aligned(np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT)
     size += -size % _HUGE_PAGE if size % _HUGE_PAGE >= _HUGE_PAGE // 4 else 0
     try:
         mapping = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE)

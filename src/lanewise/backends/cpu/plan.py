@@ -112,8 +112,7 @@ class CpuPlan:
     def _run(self, steps: int, count: int, externals: Sequence[Array]) -> None:
         memory = self._program.memory
         arena = memory.borrow_arena(self._arena_bytes)
-        base = arena.ctypes.data
-        addresses = [array.ctypes.data for array in externals]
+        base, *addresses = map(_address, (arena, *externals))
         frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, 0, *addresses)
         if profile.is_recording():
             failed = self._run_timed(steps, count, ctypes.addressof(frame))
@@ -143,6 +142,13 @@ class CpuPlan:
         assert isinstance(primitive, _ChecksData)
         refusal = primitive.refusal(value, limit)
         return type(refusal)(f"{execution.node.origin}: {refusal}")
+
+
+def _address(array: Array) -> int:
+    """`array.ctypes` builds an object in Python, which a short run would notice."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return array.ctypes.data
 
 
 def _lifetimes(executions: Sequence[Execution]) -> dict[Buffer, tuple[int, int]]:
