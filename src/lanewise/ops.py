@@ -108,7 +108,7 @@ class _Call(NamedTuple):
     function: Callable[..., Tensor]
     attributes: tuple[tuple[str, Any], ...]
 
-    def __call__(self, builder: Builder, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def trace(self, builder: Builder, inputs: Sequence[Tensor]) -> list[Tensor]:
         with attributed(builder, Origin("", self.name)):
             return [self.function(*inputs, **dict(self.attributes))]
 
@@ -150,5 +150,8 @@ def _engine(
     """Every axis is open but those of size 1, so that few kernels serve all shapes."""
     chosen = open_backends(backend, threads, precision)[:1]
     return Engine(
-        call, lambda index, axis: None if units[index][axis] else ((index, axis), TYPICAL_LENGTH), chosen, evaluate
+        call.trace,
+        lambda index, axis: None if units[index][axis] else ((index, axis), TYPICAL_LENGTH),
+        chosen,
+        evaluate,
     )
