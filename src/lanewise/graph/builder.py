@@ -23,7 +23,7 @@ Evaluate: TypeAlias = Callable[..., Array]
 """Computes a primitive, given first, over arrays."""
 
 MAX_RANK = 32
-MAX_ELEMENTS = 2**34
+MAX_ELEMENTS = 2**31
 SMALL = 64
 """The most elements of a tensor that may set a shape."""
 FEW = 8
@@ -225,5 +225,5 @@ def _checked(shape: Shape) -> Shape:
         raise ShapeError(f"{list(shape)} is not a shape")
     shape = tuple(size if size > 0 else int(size) for size in shape)
     if len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise UnsupportedError(f"a tensor of shape {list(shape)} is over the limit of rank 32 or 2^34 elements")
+        raise UnsupportedError(f"a tensor of shape {list(shape)} is over the limit of rank 32 or 2^31 elements")
     return shape

@@ -144,7 +144,7 @@ def test_a_refusal_names_the_operator_and_the_fault(fields, message):
 
 def test_a_result_out_of_all_proportion_is_refused():
     net = MnnNet()
-    y = net.Interp(net.picture(1, 3, 2, 2), Table("Interp", resizeType=2, outputWidth=2**15, outputHeight=2**15))
+    y = net.Interp(net.picture(1, 3, 2, 2), Table("Interp", resizeType=2, outputWidth=2**14, outputHeight=2**14))
     with pytest.raises(ModelError, match="out of all proportion"):
         Session(net.model(y)).run(net.feeds)
 

@@ -91,7 +91,7 @@ def test_a_sparse_weight_cannot_claim_a_huge_shape():
 
 def test_a_result_far_larger_than_declared_is_refused():
     net = Lite()
-    session = Session(net.model(net.TILE(net.input(4), [2**30])))
+    session = Session(net.model(net.TILE(net.input(4), [2**28])))
     with pytest.raises(ModelError, match="far larger than the file declares"):
         session.run(net.feeds)
 
