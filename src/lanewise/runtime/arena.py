@@ -1,8 +1,10 @@
 """Lays out a stage's temporary buffers in one block of memory, by lifetime."""
 
 from bisect import insort
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+Buffer = TypeVar("Buffer")
 
 
 class Block(NamedTuple):
@@ -10,6 +12,15 @@ class Block(NamedTuple):
     first: int
     last: int
     """The first and the last step that use it."""
+
+
+def lifetimes_of(steps: Iterable[Iterable[Buffer]]) -> dict[Buffer, tuple[int, int]]:
+    """The first and the last step that use each buffer, given the buffers of each step."""
+    lifetimes: dict[Buffer, tuple[int, int]] = {}
+    for step, buffers in enumerate(steps):
+        for buffer in buffers:
+            lifetimes[buffer] = lifetimes.get(buffer, (step,))[0], step
+    return lifetimes
 
 
 def lay_out(blocks: Sequence[Block], alignment: int) -> tuple[list[int], int]:

@@ -20,7 +20,7 @@ from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
 from lanewise.graph.sizes import Binding, Dim, Size, identity, resolve
 from lanewise.runtime import profile
-from lanewise.runtime.arena import Block
+from lanewise.runtime.arena import Block, lifetimes_of
 from lanewise.runtime.backend import Repeat
 
 _PRODUCTS = {"multiply", "winograd", "slide"}
@@ -39,7 +39,9 @@ class CpuProgram:
 
     def __init__(self, stage: Graph, executions: Sequence[Execution], threads: int, memory: Memory) -> None:
         self.stage, self.executions, self.threads, self.memory = stage, executions, threads, memory
-        lifetimes = _lifetimes(executions)
+        lifetimes = lifetimes_of(
+            [each.buffer for each in execution.arguments if isinstance(each, Address)] for execution in executions
+        )
         self.temporaries = {buffer: life for buffer, life in lifetimes.items() if isinstance(buffer, Temporary)}
         self.tables = [buffer for buffer in lifetimes if isinstance(buffer, Computed)]
         self.scratch_sizes = list(
@@ -149,16 +151,6 @@ def _address(array: Array) -> int:
     if array.flags.writeable and array.size:
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
-
-
-def _lifetimes(executions: Sequence[Execution]) -> dict[Buffer, tuple[int, int]]:
-    """The first and the last step that use each buffer."""
-    lifetimes: dict[Buffer, tuple[int, int]] = {}
-    for step, execution in enumerate(executions):
-        for address in execution.arguments:
-            if isinstance(address, Address):
-                lifetimes[address.buffer] = lifetimes.get(address.buffer, (step,))[0], step
-    return lifetimes
 
 
 def _place(buffer: Buffer) -> tuple[int, int]:

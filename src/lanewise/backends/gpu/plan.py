@@ -16,7 +16,7 @@ from lanewise.errors import LanewiseError
 from lanewise.graph.arrays import INT32, Array
 from lanewise.graph.primitives import Gather, RoiPool
 from lanewise.graph.sizes import Binding, resolve
-from lanewise.runtime.arena import Block
+from lanewise.runtime.arena import Block, lifetimes_of
 
 _UNIFORM_ALIGNMENT = 256
 _READ_ALIGNMENT = 16
@@ -39,10 +39,7 @@ class GpuProgram:
             *(execution.buffers for execution in self.executions),
             [view.buffer for view in self.received],
         ]
-        self.lifetimes: dict[Buffer, tuple[int, int]] = {}
-        for step, buffers in enumerate(uses):
-            for buffer in buffers:
-                self.lifetimes[buffer] = self.lifetimes.get(buffer, (step,))[0], step
+        self.lifetimes = lifetimes_of(uses)
 
     def resize(self, sizes: Binding) -> GpuPlan:
         with self.memory.device.in_use():
