@@ -35,7 +35,7 @@ class Execution:
 
     node: Node
     kernel: str
-    code: jit.Code
+    code: jit.Placed
     arguments: tuple[Size | Address, ...]
     work: Dim
     scratch_bytes: Dim
@@ -108,7 +108,7 @@ class Lowering:
         """Generate a kernel, and add it to the stage."""
         k = Kernel(self.target, self.threads)
         write(k, *args, **kwargs)
-        code = jit.load(k.source(), self.target)
+        code = self._memory.load(k.source(), self.target)
         self.executions.append(
             Execution(self._node, write.__name__, code, tuple(k.arguments), k.work, k.scratch_bytes)
         )

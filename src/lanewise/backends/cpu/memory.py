@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from lanewise.backends.cpu.codegen import jit
+from lanewise.backends.cpu.codegen.target import Target
 from lanewise.graph.arrays import Array, DType
 from lanewise.runtime.arena import Block, lay_out
 
@@ -32,6 +34,13 @@ class Memory:
             stored = self._weights[key] = self._reserve(packed.nbytes).view(packed.dtype).reshape(packed.shape)
             stored[...] = packed
         return stored
+
+    def address(self, weights: Array) -> int:
+        """Where kernels find `weights`, counted from the word at `Frame.ZERO`."""
+        return weights.ctypes.data
+
+    def load(self, source: str, target: Target) -> jit.Placed:
+        return jit.load(source, target)
 
     def output(self, shape: tuple[int, ...], dtype: DType) -> Array:
         return np.empty(shape, dtype)

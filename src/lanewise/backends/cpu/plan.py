@@ -54,7 +54,7 @@ class CpuProgram:
             starts.append(len(words))
             for argument in execution.arguments:
                 if isinstance(argument, Address):
-                    base, offset = _place(argument.buffer)
+                    base, offset = _place(argument.buffer, memory)
                     words += [(base, 0), (offset + argument.offset, movable.get(argument.buffer, 0))]
                 else:
                     words.append((argument, 0))
@@ -153,11 +153,11 @@ def _address(array: Array) -> int:
     return array.ctypes.data
 
 
-def _place(buffer: Buffer) -> tuple[int, int]:
+def _place(buffer: Buffer, memory: Memory) -> tuple[int, int]:
     """Its position in the frame, and as much of its offset from the address there as no shape changes."""
     match buffer:
         case External(position):
             return Frame.EXTERNALS + position, 0
         case Fixed(array):
-            return Frame.ZERO, array.ctypes.data
+            return Frame.ZERO, memory.address(array)
     return Frame.ARENA if isinstance(buffer, Temporary) else Frame.ZERO, 0

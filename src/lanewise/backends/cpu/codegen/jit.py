@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -15,6 +15,12 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
 ENTRY = "kernel"
+
+
+class Placed(Protocol):
+    """A function that a plan's steps can name."""
+
+    address: int
 
 
 class Code:
