@@ -39,7 +39,7 @@ _lock = threading.Lock()
 
 
 def load(source: str, target: Target) -> Code:
-    identity = f"{llvmlite.__version__} {target.triple} {target.features}\n{source}"
+    identity = f"{llvmlite.__version__} {target.triple} {target.flags}\n{source}"
     key = hashlib.sha256(identity.encode()).hexdigest()
     with _lock:
         code = _loaded.get(key)
@@ -69,5 +69,5 @@ def compile_object(source: str, target: Target) -> bytes:
 def _machine(target: Target) -> Any:
     cpu = "x86-64" if target.is_x86 else target.cpu
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu, target.flags, opt=2, reloc="pic", codemodel="small", jit=True
     )

@@ -11,7 +11,7 @@ from lanewise.backends.cpu.codegen.target import Target
 from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.frame import Frame
 from lanewise.backends.cpu.view import Buffer, View
-from lanewise.graph.arrays import FLOAT32, INT64, UINT8
+from lanewise.graph.arrays import FLOAT32, INT64, UINT8, DType
 from lanewise.graph.sizes import Dim, Size, ceil_div, identity, larger, product, round_up, same, smaller
 
 Groups = Sequence[Sequence[int]]
@@ -87,11 +87,11 @@ class Kernel(Function):
         groups = [[axis] for axis in range(len(view.shape))] if groups is None else groups
         return Access(base, [[(self.size(n), self.size(step)) for n, step in view.runs(axes)] for axes in groups])
 
-    def scratch(self, *shape: Dim) -> Access:
-        """Floats that belong to this thread, and hold garbage when an item begins."""
+    def scratch(self, *shape: Dim, dtype: DType = FLOAT32) -> Access:
+        """Elements that belong to this thread, and hold garbage when an item begins."""
         with self.at_entry():
-            base = (self._scratch + self.size(self.scratch_bytes)).cast(FLOAT32)
-        self.scratch_bytes += round_up(product(shape) * FLOAT32.itemsize, 64)
+            base = (self._scratch + self.size(self.scratch_bytes)).cast(dtype)
+        self.scratch_bytes += round_up(product(shape) * dtype.itemsize, 64)
         strides = (product(shape[axis + 1 :]) for axis in range(len(shape)))
         return Access(base, [[(0, self.size(stride))] for stride in strides])
 

@@ -8,17 +8,24 @@ import llvmlite.binding as llvm
 
 from lanewise.errors import UnsupportedError
 
+_SSE = frozenset({"sse2", "sse4.2"})
 _AVX2 = frozenset({"avx2", "fma", "bmi2"})
 _AVX512 = _AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
+_DOTS_512 = frozenset({"avx512vnni", "avx512bf16"})
+_NEON = frozenset({"neon"})
 
-_NAMED: dict[str, frozenset[str]] = {
+_X86: dict[str, frozenset[str]] = {
     **dict.fromkeys(("x86-64", "x86-64-v2", "nehalem"), frozenset({"sse2"})),
-    **dict.fromkeys(("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake"), _AVX2),
-    **dict.fromkeys(("znver1", "znver2", "znver3"), _AVX2),
-    **dict.fromkeys(("x86-64-v4", "skylake-avx512", "cascadelake", "icelake-server", "sapphirerapids"), _AVX512),
-    **dict.fromkeys(("znver4", "znver5"), _AVX512),
+    **dict.fromkeys(("x86-64-v3", "haswell", "broadwell", "skylake", "znver1", "znver2", "znver3"), _AVX2),
+    "alderlake": _AVX2 | {"avxvnni"},
+    **dict.fromkeys(("x86-64-v4", "skylake-avx512"), _AVX512),
+    **dict.fromkeys(("cascadelake", "icelake-server"), _AVX512 | {"avx512vnni"}),
+    **dict.fromkeys(("cooperlake", "sapphirerapids", "znver4", "znver5"), _AVX512 | _DOTS_512),
 }
-"""The processors that `LANEWISE_CPU` may name. LLVM aborts the process on a name that it does not know."""
+_ARM: dict[str, frozenset[str]] = {
+    **dict.fromkeys(("generic", "cortex-a53", "cortex-a72"), _NEON),
+    **dict.fromkeys(("cortex-a55", "cortex-a76", "neoverse-n1", "apple-m1"), _NEON | {"dotprod", "fullfp16"}),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Target:
     triple: str
     cpu: str
     """The processor to schedule instructions for. `features` alone says which may be used."""
-    features: str
+    features: frozenset[str]
     lanes: int
     """Floats in a vector."""
     registers: int
@@ -35,7 +42,12 @@ class Target:
 
     @property
     def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
+        return _is_x86(self.triple)
+
+    @property
+    def flags(self) -> str:
+        """The features, as LLVM takes them."""
+        return ",".join(f"+{feature}" for feature in sorted(self.features))
 
 
 def default_target() -> Target:
@@ -43,36 +55,48 @@ def default_target() -> Target:
     name = os.environ.get("LANEWISE_CPU")
     if not name:
         return host_target()
-    if name not in _NAMED:
-        raise UnsupportedError(f"LANEWISE_CPU={name!r} is not one of {', '.join(_NAMED)}")
-    if missing := _NAMED[name] - _host_features():
+    try:
+        target = named_target(name)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"LANEWISE_CPU: {error}") from error
+    if missing := target.features - _host_features():
         raise UnsupportedError(
             f"LANEWISE_CPU={name!r} needs {', '.join(sorted(missing))}, which this processor lacks"
         )
-    return named_target(name)
+    return target
 
 
 def host_target() -> Target:
-    return _target(llvm.get_host_cpu_name(), _host_features())
-
-
-def named_target(name: str) -> Target:
-    return _target(name, _NAMED[name])
-
-
-def _target(cpu: str, features: frozenset[str]) -> Target:
     triple = llvm.get_process_triple()
-    if not triple.startswith("x86_64"):
-        return Target(triple, "generic", "", lanes=4, registers=32)
-    level = _AVX512 if features >= _AVX512 else _AVX2 if features >= _AVX2 else features & {"sse2", "sse4.2"}
-    flags = ",".join(f"+{feature}" for feature in sorted(level))
-    if level == _AVX512:
-        return Target(triple, cpu, flags, lanes=16, registers=32, has_masks=True)
-    return Target(triple, cpu, flags, lanes=8 if level == _AVX2 else 4, registers=16)
+    return _target(triple, llvm.get_host_cpu_name() if _is_x86(triple) else "generic", _host_features())
+
+
+def named_target(name: str, triple: str | None = None) -> Target:
+    """`triple` defaults to the host's. LLVM aborts the process on a name that it does not know."""
+    triple = triple or llvm.get_process_triple()
+    known = _X86 if _is_x86(triple) else _ARM
+    if name not in known:
+        raise UnsupportedError(f"the processor {name!r} is not one of {', '.join(known)}")
+    return _target(triple, name, known[name])
+
+
+def _target(triple: str, cpu: str, features: frozenset[str]) -> Target:
+    """With those of `features` that kernels use."""
+    if not _is_x86(triple):
+        return Target(triple, cpu, features, lanes=4, registers=32)
+    if features >= _AVX512:
+        return Target(triple, cpu, _AVX512 | features & _DOTS_512, lanes=16, registers=32, has_masks=True)
+    if features >= _AVX2:
+        return Target(triple, cpu, _AVX2 | features & {"avxvnni"}, lanes=8, registers=16)
+    return Target(triple, cpu, features & _SSE, lanes=4, registers=16)
+
+
+def _is_x86(triple: str) -> bool:
+    return triple.startswith("x86_64")
 
 
 @cache
 def _host_features() -> frozenset[str]:
-    if not llvm.get_process_triple().startswith("x86_64"):
-        return frozenset()
+    if not _is_x86(llvm.get_process_triple()):
+        return _NEON
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)

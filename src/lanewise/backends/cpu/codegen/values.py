@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def type_name(dtype: DType, lanes: int = 1) -> str:
-    """float16 is only ever moved, so it passes as an integer."""
+    """A 16-bit float passes as an integer. As a float, LLVM may call a library even to move it."""
     if dtype.kind == "f" and dtype.itemsize >= 4:
         element = "float" if dtype.itemsize == 4 else "double"
     else:
@@ -72,6 +72,12 @@ class Value:
         order = ", ".join(f"i32 {pick}" for pick in picks)
         instruction = f"shufflevector {self}, {self if other is None else other}, <{len(picks)} x i32> <{order}>"
         return self.function.compute(instruction, self.dtype, len(picks))
+
+    def pieces(self, lanes: int) -> list[Value]:
+        """This vector, cut into shorter ones."""
+        if lanes == self.lanes:
+            return [self]
+        return [self.shuffle(range(first, first + lanes)) for first in range(0, self.lanes, lanes)]
 
     def instruction(self, opcode: str, other: Value | float, result: DType | None = None) -> Value:
         other = self.like(other)
@@ -182,6 +188,11 @@ class Value:
     def bits_as(self, dtype: DType) -> Value:
         return self._convert("bitcast", dtype)
 
+    def regrouped(self, dtype: DType) -> Value:
+        """The same bits, in lanes of another width."""
+        lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
+        return self.function.compute(f"bitcast {self} to {type_name(dtype, lanes)}", dtype, lanes)
+
     def cast(self, dtype: DType) -> Value:
         source = self.dtype
         if dtype == source:
@@ -216,6 +227,14 @@ def minimum(a: Index, b: Index) -> Index:
 
 def maximum(a: Index, b: Index) -> Index:
     return a.at_least(b) if isinstance(a, Value) else b.at_least(a) if isinstance(b, Value) else max(a, b)
+
+
+def joined(parts: Sequence[Value]) -> Value:
+    """One vector of them all, with the last repeated up to a power of two."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
+    return parts[0]
 
 
 def _is(operand: Value | float, number: int) -> bool:

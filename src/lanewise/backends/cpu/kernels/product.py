@@ -30,7 +30,7 @@ _ITEMS_PER_THREAD = 4
 @dataclass(frozen=True)
 class Product:
     a: View
-    """[batch..., rows..., depth...]"""
+    """[batch..., rows..., depth...], with the first element of each of the dot's words"""
     b: View
     """[batch..., panels, depth, width]"""
     sink: Sink
@@ -79,7 +79,9 @@ class _Item:
         self._inner, self._inner_depth = [(k.size(size), k.size(step)) for size, step in inner], k.size(inner_depth)
         blocks = _Blocks.of(job, k.threads)
         self.batches, self._rows, self._columns = blocks.share(k)
-        self._partial_sums = None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns)
+        self._partial_sums = (
+            None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns, dtype=job.tile.dot.total)
+        )
         self._weights_are_near = typical(job.b.shape[-2] * job.sink.output.shape[-1]) <= _NEARBY_WEIGHTS
         self._sharers = job.tile.sharers(typical(blocks.rows))
 

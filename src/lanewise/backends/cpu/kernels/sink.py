@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from lanewise.backends.cpu.codegen import functions
 from lanewise.backends.cpu.codegen.kernel import Groups, Kernel
-from lanewise.backends.cpu.codegen.values import Index, Value
+from lanewise.backends.cpu.codegen.values import Index, Value, joined
 from lanewise.backends.cpu.view import View
 from lanewise.graph.expression import Expression
 
@@ -56,9 +56,8 @@ class Writer:
                 [*([] if result is None else [result]), *(each.load(at, count, axis) for each in self._operands)]
                 for at, result, count in group
             ]
-            wide = self._evaluate([_joined(parts) for parts in zip(*loaded, strict=True)])
-            for index, (at, _, count) in enumerate(group):
-                value = wide if len(group) == 1 else wide.shuffle(range(index * lanes, (index + 1) * lanes))
+            wide = self._evaluate([joined(parts) for parts in zip(*loaded, strict=True)])
+            for (at, _, count), value in zip(group, wide.pieces(lanes), strict=False):
                 self._output.store(at, value, count, axis)
 
     def _evaluate(self, operands: Sequence[Value]) -> Value:
@@ -66,11 +65,3 @@ class Writer:
         return self._expression.evaluate(
             operands, lambda scalar: self._k.constant(scalar.value, scalar.dtype, lanes), functions.apply
         )
-
-
-def _joined(parts: Sequence[Value]) -> Value:
-    """One vector of them all, with the last repeated up to a power of two."""
-    while len(parts) > 1:
-        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
-        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
-    return parts[0]

@@ -26,7 +26,7 @@ _MOST_EDGE_TILES = 4
 @dataclass(frozen=True)
 class Sliding:
     x: View
-    """[images, height, width, channels]"""
+    """[images, height, width, channels], of any type. Results are float32."""
     sink: Sink
     windows: tuple[Window, ...]
     kind: Literal["max", "sum"]
@@ -87,9 +87,10 @@ def _add_row(k: Kernel, job: Sliding, stretch: _Stretch, row: _Row, totals: list
     def pixel_at(column: Index) -> Value:
         pointer = row.pixels + column * row.pitch
         if isinstance(row.member, Value):
-            return (pointer + row.member).broadcast()
+            return (pointer + row.member).broadcast().cast(FLOAT32)
         picks = [lane - lane % job.group + row.member for lane in range(k.lanes)]
-        return pointer.load(row.count).shuffle(picks) if job.group > 1 else pointer.load(row.count)
+        pixel = pointer.load(row.count).cast(FLOAT32)
+        return pixel.shuffle(picks) if job.group > 1 else pixel
 
     def weight_at(tap: Index) -> Value | None:
         return (row.filters + tap * k.lanes).load() if row.filters else None

@@ -9,12 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lanewise.backends.cpu.codegen.dots import FLOATS, Dot
 from lanewise.backends.cpu.codegen.function import Span, Variable
 from lanewise.backends.cpu.codegen.kernel import Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.target import Target
 from lanewise.backends.cpu.codegen.values import Index, Value
-from lanewise.graph.arrays import FLOAT32, Array
+from lanewise.graph.arrays import Array
 
 Sums: TypeAlias = list[list[Value]]
 """A tile's vectors, row by row."""
@@ -22,7 +23,7 @@ Sums: TypeAlias = list[list[Value]]
 _UNROLL = 4
 LINE = 16
 """Floats in a cache line."""
-_LATENCY, _PORTS = 4.5, 2
+_PORTS = 2
 _FLOATS_PER_CYCLE = 6
 """What the second-level cache sustains."""
 _MOST_ROWS = 12
@@ -30,11 +31,15 @@ _MOST_ROWS = 12
 
 @dataclass(frozen=True)
 class Tile:
-    """`rows` by `vectors` sums, each in a register. B is packed in panels of `width` columns."""
+    """`rows` by `vectors` sums, each in a register. B is packed in panels of `width` columns.
+
+    A step of the depth is one word of the `dot`.
+    """
 
     rows: int
     vectors: int
     lanes: int
+    dot: Dot = FLOATS
 
     @property
     def width(self) -> int:
@@ -52,15 +57,16 @@ class Tile:
     def _step(self, vectors: int) -> float:
         """Bound by multiply-adds, loads, latency or the flow of B. Loads cost a little even when hidden."""
         loads, flow = self.rows + vectors, vectors * self.lanes / _FLOATS_PER_CYCLE
-        return max(self.rows * vectors / _PORTS, loads / _PORTS, _LATENCY, flow) + loads / 16
+        arithmetic = self.rows * vectors * self.dot.cost / _PORTS
+        return max(arithmetic, loads / _PORTS, self.dot.latency, flow) + loads / 16
 
 
-def choose_tile(target: Target, rows: int, columns: int, most_rows: int = _MOST_ROWS) -> Tile:
+def choose_tile(target: Target, rows: int, columns: int, most_rows: int = _MOST_ROWS, dot: Dot = FLOATS) -> Tile:
     tiles = (
-        Tile(height, vectors, target.lanes)
+        Tile(height, vectors, target.lanes, dot)
         for height in range(1, min(rows, most_rows) + 1)
         for vectors in range(1, min(math.ceil(columns / target.lanes), 4 if height > 2 else 8) + 1)
-        if height * vectors + (vectors if height > 1 else 0) + 1 <= target.registers
+        if height * vectors + (vectors if height > 1 else 0) + 1 + dot.spare <= target.registers
     )
     return min(tiles, key=lambda tile: tile.cycles(rows, columns))
 
@@ -71,6 +77,14 @@ def pack_panels(b: Array, width: int) -> Array:
     if columns % width:
         b = np.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, -columns % width)])
     return b.reshape(*batch, depth, -1, width).swapaxes(-3, -2)
+
+
+def pack_words(b: Array, tile: Tile) -> Array:
+    """`pack_panels` of a matrix whose depth is a whole number of the words of the tile's dot."""
+    *batch, _, columns = b.shape
+    neighbours = b.reshape(*batch, -1, tile.dot.count, columns).swapaxes(-1, -2)
+    words = b if tile.dot.count == 1 else np.ascontiguousarray(neighbours).view(tile.dot.word)[..., 0]
+    return pack_panels(words, tile.width)
 
 
 def panels(k: Kernel, tile: Tile, columns: Span) -> Iterator[tuple[Index, list[Index]]]:
@@ -107,7 +121,7 @@ def emit_tile(
     lookahead: Lookahead | None,
 ) -> Sums:
     """Multiply rows of A by a panel of B. `depth` gives the (size, stride) of each axis that A is summed over."""
-    sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in range(vectors)] for _ in rows]
+    sums = [[k.variable(k.constant(0, tile.dot.total, k.lanes)) for _ in range(vectors)] for _ in rows]
     for level, steps in _runs_of_steps(k, depth, 0, 0):
         if lookahead:
             fetched = tile.width // lookahead.parts
@@ -117,8 +131,8 @@ def emit_tile(
         for step, (base, offset) in enumerate(steps):
             b = [(panel + level * tile.width + (step * tile.width + v * k.lanes)).load() for v in range(vectors)]
             for index, row in enumerate(rows):
-                a = (row + base + offset).broadcast()
-                totals[index] = [a.multiply_add(*pair) for pair in zip(b, totals[index], strict=True)]
+                a = (row + base + offset).cast(tile.dot.word).broadcast()
+                totals[index] = [tile.dot.add(a, *pair) for pair in zip(b, totals[index], strict=True)]
         _assign(sums, totals)
     return [[total.value for total in row] for row in sums]
 

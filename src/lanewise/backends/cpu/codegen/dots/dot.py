@@ -1,0 +1,39 @@
+"""What a tile needs to know of the instruction that it multiplies with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lanewise.backends.cpu.codegen.values import Value
+from lanewise.graph.arrays import FLOAT32, INT32, DType
+
+WORD_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Dot:
+    """Each lane holds a *word* of A and one of B: `count` neighbours along the depth. Their products join its sum."""
+
+    left: DType
+    right: DType
+    add: Callable[[Value, Value, Value], Value]
+    """From the words of A, the words of B and the sums, to the new sums."""
+    cost: float = 1.0
+    """Its share of the processor's time, where a multiply-add of floats takes 1."""
+    latency: float = 4.5
+    spare: int = 0
+    """The registers that it works in."""
+
+    @property
+    def count(self) -> int:
+        return WORD_BYTES // self.left.itemsize
+
+    @property
+    def word(self) -> DType:
+        return FLOAT32 if self.count == 1 else INT32
+
+    @property
+    def total(self) -> DType:
+        return INT32 if self.left.kind in "iu" else FLOAT32
+
+
+FLOATS = Dot(FLOAT32, FLOAT32, Value.multiply_add)

@@ -1,0 +1,44 @@
+"""x86's dot products. `vpmaddubsw` is left out: it saturates, and these are exact."""
+
+from collections.abc import Iterator
+
+from lanewise.backends.cpu.codegen.dots.dot import Dot
+from lanewise.backends.cpu.codegen.target import Target
+from lanewise.backends.cpu.codegen.values import Value, joined
+from lanewise.graph.arrays import BFLOAT16, INT8, INT16, INT32, UINT8
+
+_PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
+
+
+def dots(target: Target) -> Iterator[Dot]:
+    if target.features & {"avx512vnni", "avxvnni"}:
+        yield Dot(UINT8, INT8, _bytes)
+        yield Dot(INT16, INT16, _pairs)
+    else:
+        yield Dot(INT16, INT16, _pairs_then_sum, cost=1.2, latency=1, spare=1)
+    if "avx512bf16" in target.features:
+        yield Dot(BFLOAT16, BFLOAT16, _bfloats, latency=6.5)
+
+
+def _bytes(a: Value, b: Value, sums: Value) -> Value:
+    return sums.intrinsic(f"x86.avx512.vpdpbusd.{32 * sums.lanes}", a.regrouped(UINT8), b.regrouped(INT8))
+
+
+def _pairs(a: Value, b: Value, sums: Value) -> Value:
+    return sums.intrinsic(f"x86.avx512.vpdpwssd.{32 * sums.lanes}", a.regrouped(INT16), b.regrouped(INT16))
+
+
+def _bfloats(a: Value, b: Value, sums: Value) -> Value:
+    f, pairs = sums.function, f"<{2 * sums.lanes} x bfloat>"
+    operands = (f"{pairs} {f.pure(f'bitcast {words} to {pairs}')}" for words in (a, b))
+    return f.intrinsic(f"x86.avx512bf16.dpbf16ps.{32 * sums.lanes}", [sums, *operands], sums.dtype, sums.lanes)
+
+
+def _pairs_then_sum(a: Value, b: Value, sums: Value) -> Value:
+    """LLVM splits a vector that is wider than a register, but not an instruction that is asked for by name."""
+    f, features = a.function, a.function.target.features
+    lanes = min(a.lanes, 16 if "avx512bw" in features else 8 if "avx2" in features else 4)
+    pieces = zip(a.pieces(lanes), b.pieces(lanes), strict=True)
+    return sums + joined(
+        [f.intrinsic(_PMADDWD[lanes], [x.regrouped(INT16) for x in pair], INT32, lanes) for pair in pieces]
+    )
