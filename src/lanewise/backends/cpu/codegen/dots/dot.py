@@ -11,7 +11,7 @@ WORD_BYTES = 4
 
 @dataclass(frozen=True)
 class Dot:
-    """Each lane holds a *word* of A and one of B: `count` neighbours along the depth. Their products join its sum."""
+    """A lane holds a *word* of A and one of B: `count` neighbours along the depth. Their products join its sum."""
 
     left: DType
     right: DType
