@@ -41,7 +41,9 @@ class Builder:
     One that a node reads is a constant. Until then its other sizes stay open, and it is just a shape and a type.
     """
 
-    def __init__(self, evaluate: Evaluate) -> None:
+    def __init__(self, evaluate: Evaluate, reads_inputs: bool = True) -> None:
+        """Without `reads_inputs`, the trace holds whatever the inputs' values, and none of them is known."""
+        self._reads_inputs = reads_inputs
         self.scope = Scope()
         self.origin = Origin("", "")
         self.pinned: dict[int, bytes] = {}
@@ -165,6 +167,8 @@ class Builder:
 
     def _read_input(self, tensor: Tensor) -> Tensor:
         """A few integers become symbols. Anything else is pinned."""
+        if not self._reads_inputs:
+            raise NotYetKnownError
         if tensor not in self._read:
             position = self._inputs[tensor]
             shape, example = tuple(map(int, tensor.shape)), self._examples[position]

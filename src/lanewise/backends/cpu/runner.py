@@ -48,7 +48,7 @@ def write_caller(target: Target) -> str:
     steps, frame, board = (f.pointer(f.parameters[position], INT64) for position in (0, 2, 3))
     count, threads = f.parameters[1], f.parameters[4]
     failed = f.variable(0)
-    with _flushing_denormals(f):
+    with flushing_denormals(f):
         with f.when(threads > 1):
             _word(board, Board.RUNNING).store_atomic(1)
         for again in f.repeat():
@@ -68,11 +68,11 @@ def write_helper(target: Target) -> str:
     f = Function(target, parameters=2)
     board, me = f.pointer(f.parameters[0], INT64), f.parameters[1]
     spins = f.variable(0)
-    with _flushing_denormals(f):
+    with flushing_denormals(f):
         for again in f.repeat():
             first, stop, threads = _unpack(_range(board, me).load_atomic())
             with f.when(first < stop):
-                _take_items(f, board, me, threads)
+                take_items(f, board, me, threads)
                 spins.set(0)
             _spin(f, board, spins)
             with f.when(spins.value > _SPINS_BEFORE_SLEEP):
@@ -85,12 +85,12 @@ def _do_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads
     shared = (threads > 1) & (items > 1)
     with f.when(~shared):
         for item in f.loop(items):
-            _do_item(f, step, frame, item, 0)
+            do_item(f, step, frame, item, 0)
     with f.when(shared):
         _share_step(f, board, step, frame, minimum(threads, items))
 
 
-def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
+def deal_items(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
     items = (step + 2).scalar()
     _word(board, Board.STEP).store(step.address())
     _word(board, Board.FRAME).store(frame.address())
@@ -98,7 +98,11 @@ def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, thre
     for thread in f.loop(threads):
         first, stop = items * thread // threads, items * (thread + 1) // threads
         _range(board, thread).store_atomic(first | stop << _BITS | f.index(threads) << 2 * _BITS)
-    _take_items(f, board, 0, threads)
+
+
+def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
+    deal_items(f, board, step, frame, threads)
+    take_items(f, board, 0, threads)
     spins = f.variable(0)
     for again in f.repeat():
         waiting = _word(board, Board.UNFINISHED).load_atomic() > 0
@@ -107,7 +111,7 @@ def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, thre
         again.set(waiting)
 
 
-def _take_items(f: Function, board: Pointer, me: Index, threads: Index) -> None:
+def take_items(f: Function, board: Pointer, me: Index, threads: Index) -> None:
     done = f.variable(0)
     for turn in f.loop(threads):
         slot, own = _range(board, (me + turn) % threads), f.index(turn).equals(0)
@@ -118,12 +122,12 @@ def _take_items(f: Function, board: Pointer, me: Index, threads: Index) -> None:
             again.set(available)
             with f.when(available), f.when(slot.replace_atomic(word, own.select(word + 1, word - (1 << _BITS)))):
                 step, frame = (f.pointer(_word(board, at).scalar(), INT64) for at in (Board.STEP, Board.FRAME))
-                _do_item(f, step, frame, own.select(first, stop - 1), me)
+                do_item(f, step, frame, own.select(first, stop - 1), me)
                 done.set(done.value + 1)
     _word(board, Board.UNFINISHED).add_atomic(-done.value)
 
 
-def _do_item(f: Function, step: Pointer, frame: Pointer, item: Index, thread: Index) -> None:
+def do_item(f: Function, step: Pointer, frame: Pointer, item: Index, thread: Index) -> None:
     scratch = _word(frame, Frame.SCRATCH).scalar() + _word(frame, Frame.SCRATCH_PER_THREAD).scalar() * thread
     f.call_address(step.scalar(), (step + 1).scalar(), frame.address(), item, scratch)
 
@@ -140,7 +144,7 @@ def _spin(f: Function, board: Pointer, spins: Variable) -> None:
 
 
 @contextmanager
-def _flushing_denormals(f: Function) -> Iterator[None]:
+def flushing_denormals(f: Function) -> Iterator[None]:
     """Denormal numbers are up to a hundred times slower. The thread's own mode comes back afterwards."""
     if f.target.is_x86:
         saved, changed = f.stack(INT32, 1), f.stack(INT32, 1)
