@@ -1,0 +1,46 @@
+"""What a model's input says of the picture that it takes."""
+
+from dataclasses import dataclass
+
+from lanewise.errors import InputError
+from lanewise.feeds import describe
+from lanewise.formats.model import TensorInfo
+from lanewise.graph.arrays import Array
+
+LAYOUTS = ("nchw", "nhwc", "chw", "hwc", "nhw")
+
+
+@dataclass(frozen=True)
+class Layout:
+    axes: str
+    channels: int | None
+    height: int | None
+    width: int | None
+    """Each is None where the model leaves it open."""
+
+    def arrange(self, planes: Array) -> Array:
+        """A view of [channels, height, width] with these axes."""
+        arranged = planes.transpose(1, 2, 0) if self.axes.endswith("c") else planes
+        return arranged[None] if len(self.axes) == 4 else arranged
+
+
+def layout_of(info: TensorInfo, axes: str | None) -> Layout:
+    """The channels are on the axis that is fixed at 1 or 3. Where none is, the first layout that fits is taken."""
+    if info.shape is None:
+        return Layout(axes or LAYOUTS[0], 1 if axes == "nhw" else None, None, None)
+    sizes = [size if isinstance(size, int) else None for size in info.shape]
+    layouts = [_read(each, sizes) for each in ([axes] if axes else LAYOUTS) if len(each) == len(sizes)]
+    fitting = [layout for layout in layouts if layout.channels in (None, 1, 3)]
+    stated = [layout for layout in fitting if layout.channels and "c" in layout.axes]
+    grey = [layout for layout in fitting if layout.axes == "nhw" and layout.height and layout.width]
+    subject = f"input {info.name!r} is {describe(info)}, which"
+    if len(stated) > 1:
+        raise InputError(f"{subject} may be {' or '.join(each.axes for each in stated)}: give the layout")
+    if not fitting:
+        raise InputError(f"{subject} is not a picture of 1 or 3 channels{f' in {axes}' if axes else ''}")
+    return (stated or grey or fitting)[0]
+
+
+def _read(axes: str, sizes: list[int | None]) -> Layout:
+    named = dict(zip(axes, sizes, strict=True))
+    return Layout(axes, named.get("c", 1), named["h"], named["w"])
