@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import lanewise
+from lanewise import image
 
 YOLOX_STRIDES = 8, 16, 32
-YOLOX_GREY = 114, 114, 114
 MOST_OVERLAP = 0.45
 
 
@@ -30,25 +30,23 @@ class Detection(NamedTuple):
 
 def torchvision_detections(session: lanewise.Session, photo: Image.Image, threshold: float) -> list[Detection]:
     """The model resizes the photo and suppresses overlapping boxes itself, so its outputs differ in length."""
-    pixels = np.asarray(photo, np.float32).transpose(2, 0, 1) / 255
-    [picture] = session.inputs
-    batched = len(picture.shape) == 4
-    boxes, labels, scores, *_ = session.run({picture.name: pixels[None] if batched else pixels}).values()
-    return [Detection(*each) for each in zip(boxes, labels, scores, strict=True) if each[2] > threshold]
+    [wanted] = session.inputs
+    prepared = image.prepare(photo, wanted)
+    boxes, labels, scores, *_ = session.run({wanted.name: prepared.array}).values()
+    found = map(Detection, prepared.boxes_back(boxes), labels, scores)
+    return [each for each in found if each.score > threshold]
 
 
 def yolox_detections(session: lanewise.Session, photo: Image.Image, threshold: float) -> list[Detection]:
     """Each cell of three grids proposes a box: its centre, the logarithms of its sides, and its scores."""
-    [picture] = session.inputs
-    height, width = picture.shape[2:]
-    scale = min(width / photo.width, height / photo.height)
-    canvas = Image.new("RGB", (width, height), YOLOX_GREY)
-    canvas.paste(photo.resize((round(photo.width * scale), round(photo.height * scale))))
-    blue_first = np.asarray(canvas, np.float32).transpose(2, 0, 1)[::-1]
-    [[rows]] = session.run({picture.name: blue_first[None]}).values()
+    [wanted] = session.inputs
+    prepared = image.prepare(photo, wanted, fit="pad", channels="bgr", std=1)
+    height, width = prepared.array.shape[2:]
+    [[rows]] = session.run({wanted.name: prepared.array}).values()
     cells = np.array([(x, y, step) for step in YOLOX_STRIDES for y, x in np.ndindex(height // step, width // step)])
     centres, sides = (rows[:, :2] + cells[:, :2]) * cells[:, 2:], np.exp(rows[:, 2:4]) * cells[:, 2:]
-    boxes, scores = np.hstack([centres - sides / 2, centres + sides / 2]) / scale, rows[:, 4:5] * rows[:, 5:]
+    boxes = prepared.boxes_back(np.hstack([centres - sides / 2, centres + sides / 2]))
+    scores = rows[:, 4:5] * rows[:, 5:]
     found = (Detection(boxes[cell], label, scores[cell, label]) for cell, label in np.argwhere(scores > threshold))
     return list(without_repeats(sorted(found, key=lambda each: -each.score)))
 
@@ -64,7 +62,7 @@ def without_repeats(waiting: list[Detection]) -> Iterator[Detection]:
 
 def overlap(a: np.ndarray, b: np.ndarray) -> float:
     shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod()
-    return shared / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - shared)
+    return shared and shared / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - shared)
 
 
 def main() -> None:
@@ -75,9 +73,9 @@ def main() -> None:
     parser.add_argument("--threshold", type=float, default=0.5)
     parser.add_argument("--names", type=Path, help="a text file with the name of one class on each line")
     options = parser.parse_args()
-    names = dict(enumerate(options.names.read_text().splitlines())) if options.names else {}
+    names = dict(enumerate(options.names.read_text("utf-8-sig").splitlines())) if options.names else {}
 
-    session, photo = lanewise.Session(options.model), Image.open(options.photo).convert("RGB")
+    session, photo = lanewise.Session(options.model), image.load(options.photo)
     detect = yolox_detections if len(session.outputs) == 1 else torchvision_detections
     detections, pen = detect(session, photo, options.threshold), ImageDraw.Draw(photo)
     for box, label, score in detections:
@@ -86,11 +84,14 @@ def main() -> None:
             f"hsv({label * 47 % 360}, 90%, 100%)",
         )
         pen.rectangle(box.tolist(), outline=colour, width=3)
-        pen.text((box[:2].clip(0) + 5).tolist(), caption, colour, font_size=16, stroke_width=2, stroke_fill="black")
+        pen.text((box[:2] + 5).tolist(), caption, colour, font_size=16, stroke_width=2, stroke_fill="black")
         print(f"{caption} at {box.round().astype(int).tolist()}")
     photo.save(options.output)
     print(f"Drew {len(detections)} in {options.output}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (lanewise.LanewiseError, OSError, UnicodeError) as error:
+        raise SystemExit(f"error: {error}") from error
