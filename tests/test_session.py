@@ -65,6 +65,26 @@ def test_bad_input_is_refused_and_the_session_works_afterwards(lookup, feeds, ki
         assert_array_equal(only(lookup.run(GOOD)), RIGHT)
 
 
+class Exporter:
+    """Offers an array through the methods of one protocol alone."""
+
+    def __init__(self, array, *methods):
+        for method in methods:
+            setattr(self, method, getattr(array, method))
+
+
+class Tracked:
+    """Like a PyTorch tensor that requires a gradient."""
+
+    requires_grad = True
+
+    def __array__(self, dtype=None, copy=None):
+        raise RuntimeError("detach it first")
+
+    def detach(self):
+        return np.zeros((2, 3))
+
+
 @pytest.mark.parametrize(
     "zeros",
     [
@@ -74,6 +94,10 @@ def test_bad_input_is_refused_and_the_session_works_afterwards(lookup, feeds, ki
         np.broadcast_to(np.float32(0), (2, 3)),
         np.frombuffer(bytes(25), np.float32, offset=1).reshape(2, 3),
         [[0.0] * 3] * 2,
+        memoryview(bytes(24)).cast("f", (2, 3)),
+        Exporter(np.zeros((3, 2)).T, "__array__"),
+        Exporter(np.tile(np.float32([0, 1]), (2, 3))[:, ::2], "__dlpack__", "__dlpack_device__"),
+        Tracked(),
     ],
 )
 def test_other_widths_and_layouts_are_converted(lookup, zeros):

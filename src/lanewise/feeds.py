@@ -1,6 +1,7 @@
 """Checks the arrays that a user passes in against what the model declares."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 from lanewise.errors import InputError
 from lanewise.formats.model import TensorInfo
 from lanewise.graph.arrays import Array, DType
+
+ShapeOrArray: TypeAlias = Sequence[int] | Array | np.generic
 
 _KINDS = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
@@ -26,12 +29,18 @@ def checked_feeds(
     return [_shaped(info, as_array(info.name, feeds[info.name], info.dtype), any_batch) for info in declared]
 
 
+def stand_ins(declared: Sequence[TensorInfo], shapes: Mapping[str, ShapeOrArray], any_batch: bool) -> list[Array]:
+    """For each input, its array in `shapes`, or zeros that take no memory, in its shape or the declared one."""
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"expected a dict of shapes by name, got {type(shapes).__name__}; {_listing(declared)}")
+    if unknown := [name for name in shapes if all(info.name != name for info in declared)]:
+        raise InputError(f"unknown input {unknown[0]!r}; {_listing(declared)}")
+    return [_shaped(info, _stand_in(info, shapes.get(info.name)), any_batch) for info in declared]
+
+
 def as_array(name: str, value: ArrayLike, dtype: DType | None = None) -> Array:
     """An aligned, row-major array of `dtype`. Another width of the same kind is converted if the values fit."""
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"input {name!r} is not an array: {error}") from error
+    array = value if type(value) is np.ndarray else _imported(name, value)
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
         if dtype.kind not in _KINDS or dtype.itemsize > 8:
@@ -45,6 +54,31 @@ def as_array(name: str, value: ArrayLike, dtype: DType | None = None) -> Array:
 def describe(info: TensorInfo) -> str:
     dims = ["..."] if info.shape is None else ["?" if size is None else str(size) for size in info.shape]
     return f"{'' if info.dtype is None else info.dtype}[{', '.join(dims)}]"
+
+
+def _imported(name: str, value: Any) -> Array:
+    try:
+        if getattr(value, "requires_grad", False):  # Such a PyTorch tensor refuses both protocols.
+            value = value.detach()
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise InputError(f"input {name!r} is not an array: {error}") from error
+
+
+def _stand_in(info: TensorInfo, given: ShapeOrArray | None) -> Array:
+    if isinstance(given, np.ndarray | np.generic):
+        return as_array(info.name, given, info.dtype)
+    if info.dtype is None:
+        raise InputError(f"input {info.name!r} declares no type, so give an array in place of its shape")
+    shape: Any = info.shape if given is None else given
+    if given is None and (shape is None or not all(isinstance(size, int) for size in shape)):
+        raise InputError(f"input {info.name!r} is {describe(info)}, so its shape has to be given")
+    try:
+        return np.broadcast_to(np.zeros((), info.dtype), tuple(shape))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {info.name!r}: {shape!r} is not a shape") from error
 
 
 def _converted(name: str, array: Array, dtype: DType) -> Array:

@@ -1,6 +1,6 @@
 """Collects the operations and weights that a foreign format's nodes translate to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -57,6 +57,19 @@ class Emitter:
         """Make `tensor` known as `name` too, as an output must be."""
         self.operations.append(Operation("Identity", self.node, (tensor,), (name,), {}))
 
+    def namings(
+        self, tensors: Mapping[str, Callable[[], str]], ports: Sequence[TensorInfo]
+    ) -> tuple[Operation, ...]:
+        """Operations that make what each function emits known by its name, unless an input or an output has it."""
+        around, self.operations = self.operations, []
+        taken = {info.name for info in ports}
+        for name, tensor in tensors.items():
+            if name and name not in taken and not is_made_up(name):
+                self.node = name
+                self.rename(tensor(), name)
+        namings, self.operations = tuple(self.operations), around
+        return namings
+
     def tensor(self, value: Argument) -> str:
         if value is None or isinstance(value, str):
             return value or ""
@@ -67,6 +80,10 @@ class Emitter:
     def fresh_name(self) -> str:
         self._count += 1
         return f"\0{self._prefix}{self._count}"
+
+
+def is_made_up(name: str) -> bool:
+    return name.startswith("\0")
 
 
 def _as_array(value: Any) -> Array:

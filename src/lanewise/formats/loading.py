@@ -1,32 +1,28 @@
 """From what the user names as a model to a `Model`."""
 
-import os
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from lanewise.errors import InputError, ModelError, UnsupportedError
+from lanewise.formats.files import Files
+from lanewise.formats.files import Source as Source
 from lanewise.formats.model import Model
 from lanewise.formats.onnx.reader import read_onnx
-from lanewise.formats.snapshot import Snapshot
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Format: TypeAlias = Literal["an ONNX", "a TFLite", "an MNN"]
 
 _SUFFIXES: dict[str, Format] = {".onnx": "an ONNX", ".tflite": "a TFLite", ".mnn": "an MNN"}
 
 
-def load(source: Source, signature: str | None = None) -> Model:
-    if isinstance(source, bytes | bytearray | memoryview):
-        label, snapshot, path = "the model's bytes", Snapshot(bytes(source)), None
-    elif isinstance(source, str | os.PathLike):
-        label, snapshot, path = repr(str(Path(source))), Snapshot.of(Path(source)), Path(source).absolute()
-    else:
-        raise InputError(f"expected a model's path or its bytes, got {type(source).__name__}")
+def load(source: Source | Files, signature: str | None = None) -> Model:
+    files = source if isinstance(source, Files) else Files.of(source)
+    snapshot, path = files.main, files.path
+    label = repr(str(path)) if path else "the model's bytes"
     kind = _format(bytes(snapshot.data[:8]), path)
     try:
         if bytes(snapshot.data[:23]) == b"version https://git-lfs":
             raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
-        return _read(kind, snapshot, path, signature)
+        return _read(kind, files, signature)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
 
@@ -45,16 +41,16 @@ def _format(start: bytes, path: Path | None) -> Format:
     return "an ONNX" if start[:1] == b"\x08" else _SUFFIXES.get(suffix, "an ONNX")
 
 
-def _read(kind: Format, snapshot: Snapshot, path: Path | None, signature: str | None) -> Model:
+def _read(kind: Format, files: Files, signature: str | None) -> Model:
     """A reader is imported when it is first needed, with the packages that it stands on."""
     if kind == "a TFLite":
         from lanewise.formats.tflite.reader import read_tflite
 
-        return read_tflite(snapshot, signature)
+        return read_tflite(files.main, signature)
     if signature is not None:
         raise InputError(f"only a TFLite model has signatures, and this is {kind} model")
     if kind == "an ONNX":
-        return read_onnx(snapshot, path and path.parent)
+        return read_onnx(files)
     from lanewise.formats.mnn.reader import read_mnn
 
-    return read_mnn(snapshot, path)
+    return read_mnn(files)

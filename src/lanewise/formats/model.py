@@ -62,6 +62,8 @@ class Model:
     opset: int
     any_batch: bool = False
     """Whether an input whose first size is declared as 1 may have any other."""
+    namings: tuple[Operation, ...] = ()
+    """Operations that may follow the others, to give a translated file's inner tensors their names and types."""
 
     @cached_property
     def captures(self) -> dict[str, Operation | None]:

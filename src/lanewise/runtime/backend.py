@@ -22,6 +22,17 @@ class Plan(Protocol):
         """From aligned, row-major arrays, which it leaves alone, to new ones that the caller owns."""
 
 
+@runtime_checkable
+class FillingPlan(Protocol):
+    """A plan that can also write into arrays that it is given. A backend need not offer this."""
+
+    def fill(self, inputs: Sequence[Array], offered: Sequence[Array | None]) -> list[Array]:
+        """As `execute`, but an output is the array offered for it, if that has its shape and type.
+
+        What is offered is aligned and row-major, and shares memory with no other argument.
+        """
+
+
 @dataclass(frozen=True)
 class Repeat:
     """What makes a plan the body of a loop.

@@ -3,13 +3,15 @@ each new shape."""
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from lanewise.errors import DeviceError
+from lanewise.errors import DeviceError, LanewiseError
 from lanewise.graph.arrays import Array
 from lanewise.graph.builder import Builder, Evaluate
 from lanewise.graph.sizes import TYPICAL_LENGTH, Binding
@@ -25,6 +27,7 @@ from lanewise.runtime.schedule import Schedule, ScheduledPlans
 
 MOST_TRACES = 32
 MOST_PLANS = 64
+_EXHAUSTED = MemoryError, OverflowError
 
 Visited = dict["Trace", None]
 """The traces that a run has gone through, in order."""
@@ -40,14 +43,39 @@ class Engine:
         """Of the latest run."""
         return list(dict.fromkeys(step for trace in list(self._visited) for step in trace.schedule.placement))
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
+    def sibling(self, body: Body) -> Engine:
+        """An engine for another function of the same inputs, which shares this one's packed weights."""
+        sibling = copy.copy(self)
+        sibling._first, sibling._visited = Stage(self._first.workshop, body, Signature(), self._first.names), {}
+        return sibling
+
+    def run(self, arrays: Sequence[Array], offered: Mapping[int, Array] | None = None) -> list[Array]:
+        """A result may be the array `offered` for its index, on the terms of `FillingPlan`."""
         visited: Visited = {}
         try:
-            return self._first.run(arrays, (), visited)
-        except (MemoryError, OverflowError) as error:
+            return self._first.run(arrays, (), visited, offered)
+        except _EXHAUSTED as error:
             raise DeviceError(f"out of memory: {error}") from error
         finally:
             self._visited = visited
+
+    def inputs_read(self, arrays: Sequence[Array]) -> set[int]:
+        """The positions of the arrays whose values, and not only shapes, bear on the first stage."""
+        stage, builder = self._first, Builder(self._first.workshop.evaluate)
+        inputs = Inputs(builder, stage.signature, stage.names, arrays, ())
+        # The values may be placeholders, and what has been read before a refusal may be its cause.
+        with suppress(LanewiseError, *_EXHAUSTED):
+            stage.body(builder, inputs.tensors)
+        return inputs.read
+
+    def prepare(self, arrays: Sequence[Array]) -> bool:
+        """Trace and plan the first stage without running it. Says whether it is the only one."""
+        try:
+            trace = self._first.plan(arrays, ()).trace
+        except _EXHAUSTED as error:
+            raise DeviceError(f"out of memory: {error}") from error
+        self._visited = {trace: None}
+        return trace.following is None
 
 
 class Workshop:
@@ -76,16 +104,21 @@ class Stage:
         self._runs: OrderedDict[Hashable, Run] = OrderedDict()
         self._read: tuple[int, ...] = ()
 
-    def run(self, arrays: Sequence[Array], numbers: tuple[int, ...], visited: Visited) -> list[Array]:
+    def run(
+        self,
+        arrays: Sequence[Array],
+        numbers: tuple[int, ...],
+        visited: Visited,
+        offered: Mapping[int, Array] | None = None,
+    ) -> list[Array]:
         """The results of this stage and of all that follow it."""
         stage = self
         while True:
             run = stage.plan(arrays, numbers)
             visited[run.trace] = None
-            results = run.plans.execute(arrays)
             if run.trace.following is None:
-                return results
-            arrays = run.with_loops(results, visited)
+                return run.plans.fill(arrays, offered) if offered else run.plans.execute(arrays)
+            arrays = run.with_loops(run.plans.execute(arrays), visited)
             stage, numbers = run.trace.following.stage, run.numbers
 
     def plan(self, arrays: Sequence[Array], numbers: tuple[int, ...]) -> Run:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
 from lanewise.graph.sizes import Binding, is_empty
-from lanewise.runtime.backend import Backend, Plan
+from lanewise.runtime.backend import Backend, FillingPlan, Plan
 from lanewise.runtime.placement import place
 
 
@@ -32,6 +32,7 @@ class Schedule:
         made = (tensor for _, part in parts for tensor in part.outputs)
         positions = {tensor: position for position, tensor in enumerate([*given, *made])}
         self.arguments = [[positions[tensor] for tensor in part.inputs] for _, part in parts]
+        self.results = [[positions[tensor] for tensor in part.outputs] for _, part in parts]
         self.outputs = [
             (positions[tensor], owned and (positions[tensor] < len(given) or tensor in graph.outputs[:index]))
             for index, tensor in enumerate(graph.outputs)
@@ -54,4 +55,20 @@ class ScheduledPlans:
         values = [*inputs, *self.given]
         for plan, arguments in self.plans:
             values += plan.execute([values[position] for position in arguments])
+        return self._outputs(values)
+
+    def fill(self, inputs: Sequence[Array], offered: Mapping[int, Array]) -> list[Array]:
+        """As `execute`, but with the arrays `offered` for some outputs, by index, where a backend can use them."""
+        outputs = self.schedule.outputs
+        places = {outputs[index][0]: array for index, array in offered.items() if not outputs[index][1]}
+        values = [*inputs, *self.given]
+        for (plan, arguments), results in zip(self.plans, self.schedule.results, strict=True):
+            arrays = [values[position] for position in arguments]
+            if isinstance(plan, FillingPlan):
+                values += plan.fill(arrays, [places.get(position) for position in results])
+            else:
+                values += plan.execute(arrays)
+        return self._outputs(values)
+
+    def _outputs(self, values: Sequence[Array]) -> list[Array]:
         return [values[position].copy() if copy else values[position] for position, copy in self.schedule.outputs]

@@ -106,6 +106,16 @@ class CpuPlan:
         self._run(self._steps_address, len(self.steps), (*inputs, *outputs))
         return outputs
 
+    def fill(self, inputs: Sequence[Array], offered: Sequence[Array | None]) -> list[Array]:
+        outputs = [
+            array
+            if array is not None and (array.shape, array.dtype) == form
+            else self._program.memory.output(*form)
+            for array, form in zip(offered, self._outputs, strict=True)
+        ]
+        self._run(self._steps_address, len(self.steps), (*inputs, *outputs))
+        return outputs
+
     def repeat(self, inputs: Sequence[Array], outputs: Sequence[Array], repeat: Repeat) -> None:
         arguments = closing_arguments(repeat)
         steps = np.vstack([self.steps, (closing_kernel().address, arguments.ctypes.data, 1)])

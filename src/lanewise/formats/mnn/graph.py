@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 
 from lanewise.errors import LanewiseError, ModelError, UnsupportedError
 from lanewise.formats.emitter import OPSET, Emitter
@@ -76,6 +76,11 @@ class Graph:
         if index not in self._values:
             raise ModelError(f"no earlier operator defines tensor {index}")
         return self._values[index]
+
+    def by_name(self) -> dict[str, Callable[[], str]]:
+        """What gives each tensor that has been defined."""
+        named = ((name, self._values.get(index)) for name, index in self._indices.items())
+        return {name: partial(str, value.name) for name, value in named if value}
 
     def index_of(self, name: str) -> int:
         if name not in self._indices:

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 from enum import IntEnum
-from pathlib import Path
 
 import numpy as np
 
 from lanewise.errors import ModelError, UnsupportedError
+from lanewise.formats.files import Files
 from lanewise.formats.flatbuffer import Table, damage_refused
 from lanewise.formats.mnn.fields import DataType, Fields, Layout, run_time_type
 from lanewise.formats.mnn.graph import Graph, Net, OpField, kind_of
 from lanewise.formats.mnn.node import Value
 from lanewise.formats.mnn.storage import Storage
 from lanewise.formats.model import Model, TensorInfo
-from lanewise.formats.snapshot import Snapshot
 
 _FROM_TENSORFLOW = (1, 2)
 _STATIC = 2
@@ -29,9 +28,9 @@ class NetField(IntEnum):
     SUBGRAPHS = 10
 
 
-def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
+def read_mnn(files: Files) -> Model:
     with damage_refused(), np.errstate(all="ignore"):
-        root = Fields(Table.root(snapshot.data))
+        root = Fields(Table.root(files.main.data))
         if root.byte(NetField.USAGE) == _STATIC:
             raise UnsupportedError("static models are not supported; convert it without --saveStaticModel")
         native = Layout.NHWC if root.byte(NetField.SOURCE) in _FROM_TENSORFLOW else Layout.NCHW
@@ -39,7 +38,7 @@ def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
         declarations = [op for op in operators if kind_of(op) == "Input"]
         input_names = [names[op.integers(OpField.OUTPUTS)[0]] for op in declarations]
         subgraphs = {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)}
-        net = Net(Storage(snapshot, path), native, subgraphs, input_names, len(snapshot.data))
+        net = Net(Storage(files), native, subgraphs, input_names, len(files.main.data))
         graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
         inputs = [_declare(graph, op) for op in declarations]
         graph.translate()
@@ -48,8 +47,9 @@ def read_mnn(snapshot: Snapshot, path: Path | None) -> Model:
         raise ModelError("it holds no graph with outputs")
     if any(len({info.name for info in side} - {""}) < len(side) for side in (inputs, outputs)):
         raise ModelError("its inputs and outputs do not each have a name of their own")
+    namings = graph.emit.namings(graph.by_name(), inputs + outputs)
     # The converter writes an open first size as 1.
-    return replace(graph.model(inputs, outputs), any_batch=True)
+    return replace(graph.model(inputs, outputs), any_batch=True, namings=namings)
 
 
 def _declare(graph: Graph, op: Fields) -> TensorInfo:

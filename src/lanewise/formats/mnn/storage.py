@@ -3,15 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lanewise.errors import ModelError
+from lanewise.formats.files import Files
 from lanewise.formats.mnn.fields import DataType, Fields, Layout, run_time_type
-from lanewise.formats.snapshot import Snapshot
 from lanewise.graph.arrays import FLOAT32, INT32, Array, DType
 from lanewise.graph.constant import Constant
 
@@ -20,8 +18,8 @@ _FIELD_OF_TYPE = {"uint8": _BYTES, "int8": 4, "int32": 5, "float32": 7}
 
 
 class Storage:
-    def __init__(self, snapshot: Snapshot, path: Path | None) -> None:
-        self._snapshots, self._path = [snapshot], path
+    def __init__(self, files: Files) -> None:
+        self._files = files
         self._keys = itertools.count()
 
     def arrays(self, table: Fields, external: int, *fields: tuple[int, DTypeLike]) -> list[Array]:
@@ -33,7 +31,8 @@ class Storage:
         """Consecutive views of the `.weight` file, if `field` holds an offset and sizes. Spare ones are empty."""
         if not (places := table.array(field, np.int64).tolist()):
             return None
-        name, data = self._weight_file
+        name = f"{self._files.name}.weight"
+        data = self._files.beside(name).data
         if min(places) < 0 or sum(places) > len(data):
             raise ModelError(f"its weights lie outside {name!r}, which is truncated or belongs to another model")
         edges = list(itertools.accumulate(places + [0] * len(dtypes)))
@@ -45,7 +44,7 @@ class Storage:
         def read() -> Array:
             with np.errstate(all="ignore"):
                 array = np.array(compute(), dtype).reshape(shape)
-            for snapshot in self._snapshots:
+            for snapshot in self._files.main, *self._files.weights.values():
                 snapshot.release(array.nbytes)
             return array
 
@@ -73,14 +72,6 @@ class Storage:
         if blob.byte(_LAYOUT) == Layout.NC4HW4 and len(shape) > 1:
             return self.lazy(shape, dtype, _unpacker(values, shape))
         return self.lazy(checked_shape(shape, values.size), dtype, lambda: values)
-
-    @cached_property
-    def _weight_file(self) -> tuple[str, memoryview]:
-        if self._path is None:
-            raise ModelError("its weights are in a `.weight` file, so it must be opened by its path")
-        name = f"{self._path.name}.weight"
-        self._snapshots.append(Snapshot.of(self._path.with_name(name)))
-        return name, self._snapshots[-1].data
 
 
 def checked_shape(shape: Sequence[int], count: int) -> Sequence[int]:

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from pathlib import Path
 from typing import Any
 
 from lanewise.errors import ModelError, UnsupportedError
+from lanewise.formats.files import Files
 from lanewise.formats.model import Model, Operation, TensorInfo, element_type
 from lanewise.formats.onnx.order import in_running_order
 from lanewise.formats.onnx.tensors import TensorField, TensorReader
 from lanewise.formats.onnx.wire import Message
-from lanewise.formats.snapshot import Snapshot
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 _DEEPEST = 32
@@ -67,11 +66,11 @@ class AttributeField(IntEnum):
     REFERENCE = 21
 
 
-def read_onnx(snapshot: Snapshot, folder: Path | None) -> Model:
-    model = Message(snapshot.data)
+def read_onnx(files: Files) -> Model:
+    model = Message(files.main.data)
     graph = model.message(ModelField.GRAPH)
     if GraphField.OUTPUT not in graph:
-        raise ModelError("it holds no graph with outputs" if len(snapshot.data) else "it is empty")
+        raise ModelError("it holds no graph with outputs" if len(files.main.data) else "it is empty")
     if ModelField.OPSET_IMPORT not in model:
         raise ModelError("it names no operator set; it may be truncated")
     for value in graph.messages(GraphField.INPUT) + graph.messages(GraphField.OUTPUT):
@@ -79,7 +78,7 @@ def read_onnx(snapshot: Snapshot, folder: Path | None) -> Model:
             raise UnsupportedError(
                 f"{value.text(1)!r} is a sequence, a map, a sparse tensor or optional: not supported"
             )
-    reader = _GraphReader(TensorReader(snapshot, folder), model.messages(ModelField.FUNCTIONS))
+    reader = _GraphReader(TensorReader(files), model.messages(ModelField.FUNCTIONS))
     return reader.graph(graph, _Place(_opset(model.messages(ModelField.OPSET_IMPORT))))
 
 

@@ -2,11 +2,12 @@
 
 import math
 from enum import IntEnum
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 import numpy as np
 
 from lanewise.errors import ModelError
+from lanewise.formats.files import Files
 from lanewise.formats.model import element_type
 from lanewise.formats.onnx.wire import Message
 from lanewise.formats.snapshot import Snapshot
@@ -39,9 +40,8 @@ def stored_type(code: int) -> DType:
 class TensorReader:
     """Reads the tensors of one model, from its own file or from those beside it."""
 
-    def __init__(self, snapshot: Snapshot, folder: Path | None) -> None:
-        self._snapshot, self._folder = snapshot, folder
-        self._external: dict[str, Snapshot] = {}
+    def __init__(self, files: Files) -> None:
+        self._files = files
         self._count = 0
 
     def read(self, tensor: Message) -> Constant:
@@ -50,7 +50,7 @@ class TensorReader:
         dtype = stored_type(tensor.integer(TensorField.DATA_TYPE))
         count = math.prod(shape)
         size = -(-count * bits_of(dtype) // 8)
-        snapshot = self._snapshot
+        snapshot = self._files.main
         if tensor.integer(TensorField.DATA_LOCATION):
             snapshot, data = self._external_data(tensor, size)
         elif raw := tensor.chunks(TensorField.RAW_DATA):
@@ -73,16 +73,12 @@ class TensorReader:
     def _external_data(self, tensor: Message, size: int) -> tuple[Snapshot, memoryview]:
         entries = {entry.text(1): entry.text(2) for entry in tensor.messages(TensorField.EXTERNAL_DATA)}
         location, offset = entries.get("location", ""), entries.get("offset", "0")
-        if self._folder is None:
-            raise ModelError(f"its weights are in {location!r}, so it must be opened by its path")
         either_style = PureWindowsPath(location)
         if either_style.anchor or ".." in either_style.parts:
             raise ModelError(f"the external weights file {location!r} is outside the model's folder")
         if not offset.isdecimal() or len(offset) > 20:
             raise ModelError(f"{offset!r} is not an offset into {location!r}")
-        if location not in self._external:
-            self._external[location] = Snapshot.of(self._folder / location)
-        snapshot = self._external[location]
+        snapshot = self._files.beside(location)
         return snapshot, snapshot.data[int(offset) : int(offset) + size]
 
 

@@ -37,7 +37,8 @@ def read_tflite(snapshot: Snapshot, signature: str | None) -> Model:
         for name, index in outputs:
             emit.rename(values.stored(index), name)
         given, results = (tuple(_tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
-        return Model(given, results, emit.weights, tuple(emit.operations), OPSET)
+        namings = emit.namings(values.by_name(), given + results)
+        return Model(given, results, emit.weights, tuple(emit.operations), OPSET, namings=namings)
 
 
 def _ends(values: Values) -> tuple[list[int], list[int]]:

@@ -6,8 +6,8 @@ A complex tensor has neither, but a real and an imaginary part.
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import tflite
@@ -50,6 +50,11 @@ class Values:
             else:
                 raise ModelError(f"tensor {tensor.name!r} is read before anything defines it")
         return self._stored[index]
+
+    def by_name(self) -> dict[str, Callable[[], str]]:
+        """What gives the stored form of each tensor that has been defined."""
+        defined = sorted(self._stored.keys() | self._real.keys())
+        return {self.declared(index).name: partial(self.stored, index) for index in defined}
 
     def real(self, index: int) -> str:
         if index not in self._real:
