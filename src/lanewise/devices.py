@@ -16,9 +16,7 @@ def open_backends(name: str, threads: int | None, precision: str) -> list[Backen
     """The backend asked for, then those that it falls back to."""
     if not isinstance(name, str) or name not in PRECISIONS:
         raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(PRECISIONS)}")
-    if precision not in PRECISIONS[name]:
-        choices = ", ".join(PRECISIONS[name])
-        raise UnsupportedError(f"the precision {precision!r} is not available on {name}; choose from {choices}")
+    check_precision(name, precision)
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
     if name == "reference":
@@ -27,6 +25,12 @@ def open_backends(name: str, threads: int | None, precision: str) -> list[Backen
 
     on_host: list[Backend] = [CpuBackend(int(threads or usable_cores())), ReferenceBackend()]
     return on_host if name == "cpu" else [open_gpu(adapters.choose(name), precision), *on_host]
+
+
+def check_precision(name: str, precision: str) -> None:
+    if precision not in PRECISIONS[name]:
+        choices = ", ".join(PRECISIONS[name])
+        raise UnsupportedError(f"the precision {precision!r} is not available on {name}; choose from {choices}")
 
 
 def open_gpu(adapter: adapters.Adapter, precision: str) -> Backend:
