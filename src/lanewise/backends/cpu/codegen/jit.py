@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import weakref
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 import llvmlite
@@ -11,8 +12,8 @@ import llvmlite.binding as llvm
 from lanewise.backends.cpu.codegen import cache
 from lanewise.backends.cpu.codegen.target import Target
 
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
 
 ENTRY = "kernel"
 
@@ -53,21 +54,37 @@ def load(source: str, target: Target) -> Code:
 
 
 def compile_object(source: str, target: Target) -> bytes:
-    """Kernels arrive unrolled and vectorised, so LLVM only has to put variables in registers and tidy up."""
-    machine = _machine(target)
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        with passes, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
-            passes.run(module, builder)
-        return bytes(machine.emit_object(module))
+        return _emit(module, target, _machine(target))
 
 
-def _machine(target: Target) -> Any:
+def compile_library(data: str, functions: Mapping[str, str], public: Collection[str], target: Target) -> bytes:
+    """An object for the system's linker, of the IR in `data` and each function under its name."""
+    with llvm.create_context() as context, llvm.parse_assembly(data, context) as library:
+        for name, source in functions.items():
+            module = llvm.parse_assembly(source, context)
+            module.get_function(ENTRY).name = name
+            library.link_in(module)
+        for symbol in (*library.functions, *library.global_variables):
+            if not symbol.is_declaration and symbol.name not in public:
+                symbol.linkage = "internal"
+        return _emit(library, target, _machine(target, jit=False))
+
+
+def _emit(module: Any, target: Target, machine: Any) -> bytes:
+    """Kernels arrive unrolled and vectorised, so LLVM only has to put variables in registers and tidy up."""
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    with passes, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+        passes.run(module, builder)
+    return bytes(machine.emit_object(module))
+
+
+def _machine(target: Target, jit: bool = True) -> Any:
     cpu = "x86-64" if target.is_x86 else target.cpu
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu, target.flags, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu, target.flags, opt=2, reloc="pic", codemodel="small", jit=jit
     )

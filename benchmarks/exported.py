@@ -1,0 +1,85 @@
+"""Exports networks, and gives their code size and their time beside a Session. Needs `cc` with OpenMP."""
+
+import argparse
+import ctypes
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import suite
+from lanewise import Session
+from lanewise.export.library import export
+from lanewise.formats.loading import load
+from timing import OURS, print_heading, print_row, race
+
+_CALLER = """
+#include <stdlib.h>
+#include "net.h"
+
+#define INPUT(i) , tensors[i]
+#define OUTPUT(i) , tensors[NET_INPUT_COUNT + i]
+#define ARGUMENTS NET_EACH_INPUT(INPUT) NET_EACH_OUTPUT(OUTPUT)
+
+static void parallel_for(void *pool, size_t count, void (*task)(void *, size_t), void *job) {
+#pragma omp parallel for num_threads(THREADS)
+    for (size_t index = 0; index < count; index++) task(job, index);
+}
+
+int run(void **tensors) {
+    static void *workspace;
+    if (!workspace) workspace = aligned_alloc(NET_WORKSPACE_ALIGNMENT, NET_PARALLEL_WORKSPACE_BYTES(THREADS));
+    if (THREADS == 1) return net_run(workspace ARGUMENTS);
+    return net_run_parallel(workspace, THREADS, parallel_for, NULL ARGUMENTS);
+}
+"""
+
+
+def linked(folder: Path, threads: int, tensors: Sequence[np.ndarray]) -> Callable[[], int]:
+    """A call of the model in `folder`, over these inputs and outputs."""
+    source, shared = folder / "caller.c", folder / f"caller{threads}.so"
+    source.write_text(_CALLER)
+    options = ["-O2", "-fopenmp", "-shared", "-fPIC", f"-DTHREADS={threads}"]
+    subprocess.run(["cc", *options, source, folder / "net.o", "-o", shared], check=True)
+    run = ctypes.CDLL(str(shared)).run
+    addresses = (ctypes.c_void_p * len(tensors))(*(tensor.ctypes.data for tensor in tensors))
+    return lambda: run(addresses)
+
+
+def measure(name: str, folder: Path, thread_counts: Sequence[int], rounds: int) -> None:
+    path, feeds = suite.network(name)
+    start = time.perf_counter()
+    library = export(load(path), folder, shapes={key: array.shape for key, array in feeds.items()})
+    cells = [name, f"{time.perf_counter() - start:.1f}", f"{library.code_bytes / 1e3:.0f}"]
+    cells += [f"{size / 1e6:.1f}" for size in (library.constant_bytes, library.workspace_bytes)]
+    inputs = [np.ascontiguousarray(feeds[port.name]) for port in library.inputs]
+    for threads in thread_counts:
+        session = Session(path, threads=threads)
+        outputs = [np.empty(port.shape, port.dtype) for port in library.outputs]
+        run = linked(folder, threads, [*inputs, *outputs])
+        if run() or not all(map(np.array_equal, outputs, session.run(feeds).values())):
+            raise SystemExit(f"{name}: the exported model's results are not the Session's")
+        times = race({"exported": run, OURS: lambda session=session: session.run(feeds)}, rounds)
+        cells += [f"{times.seconds('exported') * 1e3:.2f}", f"{times.speedup('exported'):.2f}x"]
+    print_row(cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=suite.SUITE)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    suite.build(*options.models)
+    timed = [heading for threads in options.threads for heading in (f"ms on {threads}", "of Session's")]
+    print_heading("Exported for the host.", ["model", "export s", "code KB", "weights MB", "workspace MB", *timed])
+    for name in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(name, Path(folder), options.threads, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

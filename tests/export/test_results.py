@@ -1,0 +1,87 @@
+"""Exported models give the right results, here and under qemu."""
+
+import json
+import platform
+
+import numpy as np
+import pytest
+
+from cases import CASES, Draw
+from lanewise import Session, UnsupportedError
+from support.compare import assert_all_close, run_onnxruntime
+from support.exported import Loaded, Machine, on_linux
+from support.exported_networks import classifier, fast_rcnn, int8_network
+from support.net import Net, Open
+from support.seeds import EXAMPLES, seeds
+
+pytestmark = on_linux
+
+HOST = Machine()
+A53 = Machine("aarch64-linux-gnu", core="cortex-a53")
+MACHINES = [HOST, A53, Machine("aarch64-linux-gnu", "cortex-a76", "cortex-a76")]
+if platform.machine() == "x86_64":
+    MACHINES.append(Machine("x86_64-linux-gnu", "haswell"))
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=str)
+@pytest.mark.parametrize("network", [classifier, fast_rcnn, int8_network])
+def test_the_example_program_agrees_with_onnxruntime(machine, network, tmp_path):
+    model, feeds = network()
+    assert_all_close(machine.run_example(model, feeds, tmp_path), run_onnxruntime(model, feeds), 1e-5)
+
+
+@pytest.mark.parametrize("machine", [HOST, A53], ids=str)
+def test_the_example_program_on_several_threads(machine, tmp_path):
+    model, feeds = fast_rcnn()
+    assert_all_close(machine.run_example(model, feeds, tmp_path, threads=3), run_onnxruntime(model, feeds), 1e-5)
+
+
+@pytest.mark.parametrize("family", CASES)
+def test_every_kernel_exports_unless_it_needs_the_data_first(family, tmp_path, traces):
+    for seed in seeds(f"export {family.__name__}", max(EXAMPLES // 6, 1)):
+        draw = Draw(seed)
+        model, feeds = draw.build(family), draw.net.feeds[0]
+        traces.clear()
+        expected = Session(model, backend="reference").run(feeds)
+        if len(traces) > 1:
+            with pytest.raises(UnsupportedError, match="depends on the data"):
+                Loaded(model, feeds, tmp_path)
+        elif any(array.size for array in expected.values()):
+            loaded = Loaded(model, feeds, tmp_path / str(seed))
+            assert loaded.run(loaded.workspace()) == 0
+            assert_all_close(loaded.outputs, expected, 1e-5)
+
+
+def test_outputs_that_no_kernel_computes(tmp_path):
+    net = Net()
+    x, _unused, nothing = net.input(Open("rows", (3, 0)), 5), net.input(2), net.input(0, 4)
+    y, flags = net.Relu(x), net.input(7, make=lambda size: np.arange(size) % 3 == 0)
+    outputs = [x, net.Identity(x), y, net.Identity(y), net.Identity(net.normal(100, 90)), net.Shape(x), net.Size(x)]
+    outputs += [net.Neg(nothing), net.Slice(x, [1], [1]), flags, net.Cast(x, to=10)]
+    model, feeds = net.model(*outputs), net.feeds[0]
+    loaded = Loaded(model, feeds, tmp_path)
+    assert loaded.run(loaded.workspace()) == 0
+    assert_all_close(loaded.outputs, Session(model, backend="reference").run(feeds), 0)
+
+
+def test_a_model_with_no_input(tmp_path):
+    net = Net()
+    y = net.Range(3, 9, 2)
+    assert HOST.run_example(net.model(y), {}, tmp_path)[y].tolist() == [3, 5, 7]
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "onnx/yunet-n-dynamic.onnx",
+        "tflite/kws-dscnn-int8.tflite",
+        "tflite/blazeface-short-fp16.tflite",
+        "mnn/hyperlpr-cls.mnn",
+        "mnn/ultraface-slim320-int8-admm.mnn",
+    ],
+)
+def test_trained_models_of_each_format_give_what_a_session_does(models, file, tmp_path):
+    manifest = json.loads((models / "manifest.json").read_text("utf-8"))
+    [[given]] = [entry["inputs"] for entry in manifest if entry["file"] == f"models/{file}"]
+    feeds = {given["name"]: np.random.default_rng(0).uniform(0, 100, given["shape"]).astype(given["dtype"])}
+    assert_all_close(HOST.run_example(models / file, feeds, tmp_path), Session(models / file).run(feeds), 1e-5)

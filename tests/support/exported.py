@@ -1,0 +1,99 @@
+"""Links exported models with the system's C compilers, and runs them."""
+
+import ctypes
+import os
+import platform
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lanewise.export.library import export
+from lanewise.formats.loading import load
+from support.gpu import lacking
+from support.guarded import GuardedMemory
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "run_exported.c"
+STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
+BARE = ("-nodefaultlibs", "-lc", "-lm")
+
+on_linux = pytest.mark.skipif(platform.system() != "Linux", reason="uses GNU's compilers and tools")
+
+
+def tool(name, *arguments, **options):
+    """What the program prints. It has to succeed."""
+    if not shutil.which(name):
+        lacking(f"{name} is not installed")
+    result = subprocess.run([name, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def exported(model, folder, feeds=None, **options):
+    shapes = {name: array.shape for name, array in (feeds or {}).items()}
+    return export(load(model), folder, shapes=shapes, **options)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where the example runs: here, or on a core that qemu emulates."""
+
+    target: str = "host"
+    cpu: str | None = None
+    core: str | None = None
+
+    def __str__(self):
+        return f"{self.cpu or 'default'}-on-{self.core or 'host'}"
+
+    def run_example(self, model, feeds, folder, threads=1):
+        library = exported(model, folder, feeds, target=self.target, cpu=self.cpu)
+        program, compiler = folder / "program", "aarch64-linux-gnu-gcc" if self.core else "cc"
+        libraries = ["-fopenmp"] if threads > 1 else BARE
+        tool(compiler, "-std=c11", *STRICT, "-I", folder, EXAMPLE, library.object, *libraries, "-o", program)
+        inputs = {folder / f"input{index}": port for index, port in enumerate(library.inputs)}
+        outputs = {folder / f"output{index}": port for index, port in enumerate(library.outputs)}
+        for path, port in inputs.items():
+            feeds[port.name].tofile(path)
+        emulator = ["qemu-aarch64", "-cpu", self.core, "-L", "/usr/aarch64-linux-gnu"] if self.core else []
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
+        tool(*emulator, program, *inputs, *outputs, env=environment)
+        return {port.name: np.fromfile(path, port.dtype).reshape(port.shape) for path, port in outputs.items()}
+
+
+_SIZE = '#include "net.h"\nsize_t size(size_t workers) { return NET_PARALLEL_WORKSPACE_BYTES(workers); }'
+_Word = ctypes.c_size_t
+_Task = ctypes.CFUNCTYPE(None, _Word, _Word)
+_ParallelFor = ctypes.CFUNCTYPE(None, _Word, _Word, _Task, _Word)
+
+
+class Loaded:
+    """A model as a shared library in this process. Every buffer ends at a page that faults, and starts as NaN."""
+
+    def __init__(self, model, feeds, folder):
+        self.library, self._memory = exported(model, folder, feeds), GuardedMemory("end")
+        link = ["-shared", "-fPIC", "-Wl,-z,text,-z,defs,--fatal-warnings", *BARE, "-o", folder / "net.so"]
+        tool("cc", "-I", folder, self.library.object, "-xc", "-", *link, input=_SIZE)
+        self._shared = ctypes.CDLL(str(folder / "net.so"))
+        self.inputs = [self._memory.guarded(feeds[port.name]) for port in self.library.inputs]
+        self.outputs = {port.name: self._memory.output(port.shape, port.dtype) for port in self.library.outputs}
+
+    def workspace(self, workers=1):
+        return self._memory.output((self._shared.size(_Word(workers)),), np.dtype(np.uint8))
+
+    def run(self, workspace, tensors=None):
+        return self._shared.net_run(*self._words(workspace), *self._tensors(tensors))
+
+    def run_parallel(self, workspace, workers, parallel_for, pool=0):
+        callback = parallel_for and _ParallelFor(parallel_for)
+        threading = *self._words(workspace, workers), callback, _Word(pool)
+        return self._shared.net_run_parallel(*threading, *self._tensors(None))
+
+    def _tensors(self, given):
+        return self._words(*(given or [*self.inputs, *self.outputs.values()]))
+
+    @staticmethod
+    def _words(*values):
+        return [_Word(value.ctypes.data if isinstance(value, np.ndarray) else value) for value in values]
