@@ -1,5 +1,6 @@
 """`lanewise devices`."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -24,9 +25,18 @@ def test_it_lists_the_processor_and_each_adapter(gpu):
 
 
 def test_the_checks_pass_on_the_processor():
-    result = invoke("--test", "--backend", "cpu")
+    result = invoke("--test", "--backend", "cpu", "--json")
     assert result.exit_code == 0, result.output
-    assert f"fp32: {len(CHECKS)} of {len(CHECKS)} checks passed" in result.output
+    report = json.loads(result.stdout)
+    [device] = report["devices"]
+    tests = [(each["precision"], each["checks"], each["failures"]) for each in report["tests"]]
+    assert tests == [(precision, len(CHECKS), {}) for precision in device["precisions"]]
+
+
+def test_a_precision_that_no_device_has_is_refused():
+    assert (
+        invoke("--backend", "cpu", "--precision", "fp8").stderr == "error: no cpu device has the precision 'fp8'\n"
+    )
 
 
 @pytest.mark.parametrize("gpu", GPUS[:1], indirect=True, ids=str)
@@ -44,6 +54,6 @@ def test_a_wrong_result_is_named_and_fails_the_command(monkeypatch):
     execute = ReferencePlan.execute
     monkeypatch.setattr(ReferencePlan, "execute", lambda *call: [each * 1.001 for each in execute(*call)])
     monkeypatch.setattr(devices, "CHECKS", CHECKS[:1])
-    result = invoke("--test", "--backend", "cpu")
+    result = invoke("--test", "--backend", "cpu", "--precision", "fp32")
     assert result.exit_code == 1
     assert "convolution FAILED: off by 1.0e-03" in result.output

@@ -32,3 +32,12 @@ def test_an_open_input_has_to_be_given_and_its_faults_are_reported(tmp_path):
     assert "'x0' is int64[count], which is not fixed" in profile(tmp_path, net, y).stderr
     np.save(tmp_path / "picks.npy", [0, -3])
     assert "index 3 is out of range" in profile(tmp_path, net, y, tmp_path / "picks.npy").stderr
+
+
+def test_json_gives_each_step_at_the_shape_asked_for(tmp_path):
+    net = Net()
+    y = net.MatMul(net.input(Open("batch", (1, 1)), Open("length", (1, 1)), 4), net.normal(4, 5))
+    report = json.loads(profile(tmp_path, net, y, "--json", "--shape", "length=7").stdout)
+    assert sum(step["operations"] for step in report["steps"]) == 2 * 7 * 4 * 5
+    assert report["seconds"] == sum(step["seconds"] for step in report["steps"]) > 0
+    assert "only on cpu and reference" in profile(tmp_path, net, y, "--backend", "gpu").stderr

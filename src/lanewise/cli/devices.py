@@ -9,9 +9,10 @@ import typer
 
 from lanewise.backends.gpu.adapters import adapters
 from lanewise.cli.kernel_checks import CHECKS, failure
-from lanewise.cli.terminal import refusals_as_one_line, say, show_table
+from lanewise.cli.options import Json
+from lanewise.cli.terminal import complain, progress, say, show_json, show_table
 from lanewise.devices import PRECISIONS, open_backends, open_gpu, usable_cores
-from lanewise.errors import DeviceError
+from lanewise.errors import DeviceError, UnsupportedError
 from lanewise.runtime.backend import Backend
 
 
@@ -24,25 +25,56 @@ class _Device:
     open: Callable[[str], Backend]
     """At a precision."""
 
+    @property
+    def precisions(self) -> tuple[str, ...]:
+        return PRECISIONS[self.backend]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    backend: str
+    device: str
+    precision: str
+    checks: int
+    failures: dict[str, str]
+    """What went wrong, by the name of the check."""
+
 
 def devices(
     test: Annotated[bool, typer.Option("--test", help="Run every kernel on each against the reference.")] = False,
     backend: Annotated[str | None, typer.Option(help="Only the devices of this backend.")] = None,
+    precision: Annotated[
+        str | None, typer.Option(help="Only the devices with this precision, and only it.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """List the processor and the GPUs, the best GPU first."""
-    with refusals_as_one_line():
-        if backend:
-            backend = open_backends(backend, None, "fp32")[0].name
-        found = [device for device in (_processor(), *_gpus()) if backend in (None, device.backend)]
-        rows = (
-            [each.backend, each.name, each.kind, ", ".join(PRECISIONS[each.backend]), each.details]
-            for each in found
-        )
+    """List the processor and the GPUs, the best GPU first.
+
+    Example: lanewise devices --test --backend gpu
+    """
+    if backend:
+        backend = open_backends(backend, None, "fp32")[0].name
+    present = [_processor(), *([] if backend == "cpu" else _gpus())]
+    found = [each for each in present if backend in (None, each.backend) and precision in (None, *each.precisions)]
+    if precision and not found:
+        raise UnsupportedError(f"no {backend or 'listed'} device has the precision {precision!r}")
+    if not as_json:
+        rows = ([each.backend, each.name, each.kind, ", ".join(each.precisions), each.details] for each in found)
         show_table(["backend", "device", "kind", "precisions", "details"], rows)
-        if test:
-            failures = sum(_test(device, precision) for device in found for precision in PRECISIONS[device.backend])
-            if failures:
-                raise DeviceError(f"{failures} checks failed")
+    trials = []
+    for device in found if test else ():
+        for each in [precision] if precision else device.precisions:
+            trials.append(_try(device, each))
+            if not as_json:
+                _show(trials[-1])
+    if as_json:
+        show_json({"devices": list(map(_record, found)), "tests": trials})
+    if failures := sum(len(trial.failures) for trial in trials):
+        raise DeviceError(f"{failures} checks failed")
+
+
+def _record(device: _Device) -> dict[str, object]:
+    return {name: getattr(device, name) for name in ("backend", "name", "kind", "precisions", "details")}
 
 
 def _processor() -> _Device:
@@ -59,19 +91,24 @@ def _gpus() -> Iterator[_Device]:
     try:
         found = adapters()
     except DeviceError as error:
-        say(str(error))
+        complain(str(error))
         return
     for adapter in found:
         yield _Device(adapter.api, adapter.name, f"{adapter.kind} GPU", adapter.driver, partial(open_gpu, adapter))
 
 
-def _test(device: _Device, precision: str) -> int:
-    """The number of failures."""
-    backend, title = device.open(precision), f"{device.backend} on {device.name}, {precision}"
-    failures = 0
-    for check in CHECKS:
-        if reason := failure(check, backend, precision):
-            say(f"{title}: {check.name} FAILED: {reason}")
-            failures += 1
-    say(f"{title}: {len(CHECKS) - failures} of {len(CHECKS)} checks passed")
-    return failures
+def _try(device: _Device, precision: str) -> _Trial:
+    backend, failures = device.open(precision), {}
+    with progress(f"Testing {device.backend}, {precision}") as reached:
+        for done, check in enumerate(CHECKS):
+            reached(done / len(CHECKS))
+            if reason := failure(check, backend, precision):
+                failures[check.name] = reason
+    return _Trial(device.backend, device.name, precision, len(CHECKS), failures)
+
+
+def _show(trial: _Trial) -> None:
+    title = f"{trial.backend} on {trial.device}, {trial.precision}"
+    for name, reason in trial.failures.items():
+        say(f"{title}: {name} FAILED: {reason}")
+    say(f"{title}: {trial.checks - len(trial.failures)} of {trial.checks} checks passed")

@@ -1,19 +1,66 @@
-"""The command's entry point."""
+"""The command's entry point, and how it ends."""
+
+import io
+import sys
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from lanewise.cli.devices import devices
+from lanewise.cli.options import with_groups
 from lanewise.cli.profile import profile
 from lanewise.cli.run import run
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-@app.callback()
-def main() -> None:
-    """Run trained neural networks on this device."""
+from lanewise.cli.terminal import complain, say
+from lanewise.errors import LanewiseError
 
 
-app.command()(run)
-app.command()(profile)
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Any error is one line. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        options["standalone_mode"] = False
+        try:
+            sys.exit(super().main(*arguments, **options))
+        except typer.TyperException as error:
+            command = context.command_path if (context := getattr(error, "ctx", None)) else "lanewise"
+            complain(f"error: {error.format_message()} See `{command} --help`.")
+            sys.exit(error.exit_code)
+        except (LanewiseError, OSError) as error:
+            complain(f"error: {error}")
+        except MemoryError:
+            complain("error: out of memory")
+        sys.exit(1)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def main(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """Run trained neural networks on this device.
+
+    Example: lanewise run model.onnx photo.jpg
+    """
+    if version:
+        from importlib import metadata
+
+        say(f"lanewise {metadata.version('lanewise')}")
+        raise typer.Exit
+    if not context.invoked_subcommand:
+        typer.echo(context.get_help())
+        raise typer.Exit(2)
+
+
+app.command()(with_groups(run))
+app.command()(with_groups(profile))
 app.command()(devices)

@@ -1,14 +1,121 @@
-"""The arguments that several subcommands take."""
+"""The arguments that several subcommands take. A dataclass of them is a group, which `with_groups` spreads out."""
 
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
-ModelFile: TypeAlias = Annotated[Path, typer.Argument(help="The model file.")]
-InputFiles: TypeAlias = Annotated[
-    list[str] | None,
-    typer.Argument(help="Inputs: .npy files in the model's order, NAME=FILE, or .npz files of named arrays."),
-]
+from lanewise.errors import InputError
+from lanewise.session import Session
+
+ModelFile: TypeAlias = Annotated[Path, typer.Argument(help="An ONNX, TFLite or MNN file.")]
 Threads: TypeAlias = Annotated[int | None, typer.Option(help="Defaults to the cores that this process may use.")]
 Signature: TypeAlias = Annotated[str | None, typer.Option(help="The signature of a TFLite model to run.")]
+Precision: TypeAlias = Annotated[str, typer.Option(help="fp32, or fp16 or bf16 where the device has it.")]
+Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Shapes: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--shape", help="For open sizes: INPUT=1x3x224x224, or SIZE_NAME=128. It may be repeated."),
+]
+
+_picture_option = partial(typer.Option, rich_help_panel="Pictures")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The arguments of a `Session`."""
+
+    model: ModelFile
+    backend: Annotated[str, typer.Option(help="cpu, gpu, metal, vulkan, opengl or reference.")] = "cpu"
+    threads: Threads = None
+    precision: Precision = "fp32"
+    signature: Signature = None
+
+    def session(self) -> Session:
+        return Session(self.model, self.backend, self.threads, self.precision, signature=self.signature)
+
+
+@dataclass(frozen=True)
+class Feeding:
+    """The inputs, and the settings of `lanewise.image` for those that are pictures."""
+
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Inputs: pictures or .npy files in the model's order, NAME=FILE, NAME=NUMBER, or .npz files."
+        ),
+    ] = None
+    more: Annotated[list[str] | None, typer.Option("--input", "-i", help="One more input, as above.")] = None
+    size: Annotated[str | None, _picture_option(help="HEIGHTxWIDTH, where the model leaves them open.")] = None
+    fit: Annotated[str | None, _picture_option(help="stretch (the default), crop, letterbox or pad.")] = None
+    crop_fraction: Annotated[float | None, _picture_option(help="The share that crop keeps, such as 0.875.")] = None
+    region: Annotated[str | None, _picture_option(help="The part to use: LEFT,TOP,RIGHT,BOTTOM.")] = None
+    resample: Annotated[
+        str | None, _picture_option(help="bilinear (the default), bicubic, lanczos, box or nearest.")
+    ] = None
+    fill: Annotated[str | None, _picture_option(help="The level or R,G,B around a letterbox: 114 by default.")] = (
+        None
+    )
+    background: Annotated[str | None, _picture_option(help="The same behind transparency: 255 by default.")] = None
+    channels: Annotated[str | None, _picture_option(help="rgb (the default), bgr or grey.")] = None
+    layout: Annotated[str | None, _picture_option(help="nchw or nhwc, where the model does not show it.")] = None
+    mean: Annotated[str | None, _picture_option(help="Taken from each level of 0 to 255: one number or three.")] = (
+        None
+    )
+    std: Annotated[str | None, _picture_option(help="Then divides it. With neither, floats go from 0 to 1.")] = None
+
+    @property
+    def arguments(self) -> list[str]:
+        return [*(self.files or ()), *(self.more or ())]
+
+    def picture_settings(self) -> dict[str, Any]:
+        """Those that were given."""
+        settings = {
+            name: value for name, value in vars(self).items() if value is not None and name not in ("files", "more")
+        }
+        for name in settings.keys() & {"region", "fill", "background", "mean", "std"}:
+            settings[name] = _numbers(name, settings[name])
+        if self.size is not None:
+            sides = sizes("size", self.size)
+            settings["size"] = sides[0] if len(sides) == 1 else sides
+        return settings
+
+
+def sizes(flag: str, text: str) -> tuple[int, ...]:
+    """From 1x3x8x8, 1,3,8,8 or [1, 3, 8, 8]."""
+    parts = [part.strip() for part in re.split("[xX,]", text.strip("[]() ,"))]
+    if not all(re.fullmatch("[0-9]{1,18}", part) for part in parts):
+        raise InputError(f"--{flag} takes whole numbers joined by x or by commas, not {text!r}")
+    return tuple(map(int, parts))
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` for Typer, with a parameter for each field of a group in place of the group."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        made = {name: group(*(given.pop(each.name) for each in fields(group))) for name, group in groups.items()}
+        command(**made, **given)
+
+    spread = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for each in own
+        for parameter in (inspect.signature(each.annotation).parameters.values() if each.name in groups else [each])
+    ]
+    call.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in spread}
+    return call
+
+
+def _numbers(flag: str, text: str) -> list[float]:
+    try:
+        return list(map(float, text.strip("[]() ").split(",")))
+    except ValueError as error:
+        raise InputError(f"--{flag} takes numbers joined by commas, not {text!r}") from error

@@ -1,57 +1,98 @@
 """`lanewise run`."""
 
 import time
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from lanewise.cli.array_files import check_destination, read_inputs, write_outputs
-from lanewise.cli.options import InputFiles, ModelFile, Signature, Threads
-from lanewise.cli.terminal import refusals_as_one_line, say, show_table
+from lanewise.cli.array_files import check_destination, write_outputs
+from lanewise.cli.inputs import read_inputs
+from lanewise.cli.options import Feeding, Json, Opening
+from lanewise.cli.terminal import progress, say, show_json, show_table
 from lanewise.graph.arrays import Array
-from lanewise.session import Session
+from lanewise.runtime.placement import Placement
+
+_TOP = 5
+
+
+@dataclass(frozen=True)
+class _Summary:
+    name: str
+    dtype: str
+    shape: list[int]
+    min: float | None = None
+    mean: float | None = None
+    max: float | None = None
+    max_at: list[int] | None = None
+    top: list[dict[str, float]] | None = None
+    """The highest of a list of scores, as a classifier gives."""
 
 
 def run(
-    model: ModelFile,
-    files: InputFiles = None,
-    inputs: Annotated[list[str] | None, typer.Option("--input", "-i", help="One more input, as above.")] = None,
+    opening: Opening,
+    feeding: Feeding,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the outputs: .npz or .npy.")] = None,
-    backend: Annotated[str, typer.Option(help="Where to run.")] = "cpu",
-    threads: Threads = None,
-    precision: Annotated[str, typer.Option(help="The type of weights and activations.")] = "fp32",
-    signature: Signature = None,
+    as_json: Json = False,
 ) -> None:
     """Run a model once and summarise its outputs.
 
-    Example: lanewise run resnet18.onnx image.npy --output scores.npz
+    Example: lanewise run yolox.onnx photo.jpg --fit pad --channels bgr --std 1 -o found.npz
     """
-    with refusals_as_one_line():
-        session = Session(model, backend, threads, precision, signature=signature)
+    with progress("Loading and running"):
+        session = opening.session()
         if output:
             check_destination(output, len(session.outputs))
-        feeds = read_inputs([*(files or ()), *(inputs or ())], [info.name for info in session.inputs])
+        inputs = read_inputs(feeding, session.inputs)
         start = time.perf_counter()
-        outputs = session.run(feeds)
+        outputs = session.run(inputs.arrays)
         seconds = time.perf_counter() - start
         if output:
             write_outputs(output, outputs)
-    rows = ([name, str(array.dtype), str(list(array.shape)), *_summary(array)] for name, array in outputs.items())
-    show_table(["output", "type", "shape", "min", "mean", "max", "max at"], rows)
-    for step in session.placement:
-        if step.reason:
-            say(f"{step.op} {step.name!r} ran on {step.backend} ({step.reason})")
+    given, results = ([_summary(*each) for each in arrays.items()] for arrays in (inputs.arrays, outputs))
+    if as_json:
+        show_json({"inputs": given, "outputs": results, "placement": session.placement, "seconds": seconds})
+        return
+    show_table(["output", "type", "shape", "min", "mean", "max", "max at"], map(_row, results))
+    for each in results:
+        if each.top:
+            scores = ", ".join(f"{score['index']} ({_figure(score['value'])})" for score in each.top)
+            say(f"The highest in {each.name!r}: {scores}")
+    for each in given:
+        if each.name in inputs.pictures:
+            values = f"{each.dtype}{each.shape}, from {_figure(each.min)} to {_figure(each.max)}"
+            say(f"{inputs.pictures[each.name]} went into {each.name!r} as {values}.")
+    say_fallbacks(session.placement)
     say(f"The run took {seconds:.2f} s, kernel generation included.")
     if output:
         say(f"Saved to {output}")
 
 
-def _summary(array: Array) -> list[str]:
+def say_fallbacks(placement: Iterable[Placement]) -> None:
+    for step in placement:
+        if step.reason:
+            say(f"{step.op} {step.name!r} ran on {step.backend} ({step.reason})")
+
+
+def _summary(name: str, array: Array) -> _Summary:
     if not array.size:
-        return ["-"] * 4
+        return _Summary(name, str(array.dtype), list(array.shape))
     with np.errstate(all="ignore"):
         figures = array.min().item(), array.mean(dtype=np.float64).item(), array.max().item()
     position = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]
-    return [*(f"{figure:.5g}" if isinstance(figure, float) else str(figure) for figure in figures), str(position)]
+    top = None
+    if array.size > _TOP and array.size in array.shape and (array.dtype.kind == "f" or array.itemsize == 1):
+        highest = np.argsort(-array.ravel().astype(np.float64), kind="stable")[:_TOP]
+        top = [{"index": int(index), "value": array.item(index)} for index in highest]
+    return _Summary(name, str(array.dtype), list(array.shape), *figures, position, top)
+
+
+def _row(each: _Summary) -> list[str]:
+    return [each.name, each.dtype, *map(_figure, (each.shape, each.min, each.mean, each.max, each.max_at))]
+
+
+def _figure(value: object) -> str:
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -1,21 +1,32 @@
-"""What every subcommand prints with. Text from a model or a user stays text: no markup, no escape codes."""
+"""What every subcommand prints with. Text from a model or a user stays text: no markup, no escape codes.
 
-from collections.abc import Iterable, Iterator, Sequence
+Rich is imported where it is used, so that a command starts sooner.
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 
+import numpy as np
 import typer
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
-from lanewise.errors import LanewiseError
 
 
-def say(message: str) -> None:
+def say(message: str = "") -> None:
     typer.echo(_printable(message))
 
 
+def complain(message: str) -> None:
+    typer.echo(_printable(message), err=True)
+
+
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
@@ -25,14 +36,47 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     console.print(table)
 
 
+def show_json(report: object) -> None:
+    """`report` is a mapping or a dataclass, and may hold others."""
+    typer.echo(json.dumps(_plain(report), indent=2, allow_nan=False))
+
+
 @contextmanager
-def refusals_as_one_line() -> Iterator[None]:
-    try:
-        yield
-    except LanewiseError as error:
-        typer.echo(_printable(f"error: {error}"), err=True)
-        raise typer.Exit(1) from error
+def progress(description: str, ticking: bool = True) -> Iterator[Callable[[float], None]]:
+    """A bar on standard error, if that is a terminal. It gives a function to call with the share that is done.
+
+    Unless it is `ticking`, it is drawn only in those calls, and takes no time from what is measured between them.
+    """
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), auto_refresh=ticking, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(_printable(description), total=None)
+        yield lambda share: bar.update(task, total=1, completed=share, refresh=not ticking)
+
+
+def megabytes(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count:,} bytes"
 
 
 def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def _plain(value: object) -> object:
+    """JSON has only finite numbers, so the others become the strings "NaN", "Infinity" and "-Infinity"."""
+    if is_dataclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, np.dtype):
+        return value.name
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
