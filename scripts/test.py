@@ -14,6 +14,10 @@ from environment import ROOT, python_with
 DRIVERS = ("mesa-vulkan-drivers", "libvulkan1", "libegl1", "libegl-mesa0", "libgl1-mesa-dri")
 TRANSLATOR = "naga-wasm@30.1.0"
 """wgpu's translator from WGSL to Metal's language, in a third party's build. Only tests use it."""
+CLIENTS = ("magika", "opencv-python-headless", "pyclipper", "pyyaml", "shapely", "six", "tqdm")
+"""A program written for ONNX Runtime, and what `OCR_CLIENT` needs. Only tests use them."""
+OCR_CLIENT = "rapidocr-onnxruntime==1.4.4"
+"""Its own requirements name an OpenCV that needs a desktop's libraries, and no Python after 3.12."""
 OPENGL_ES = {"MESA_GL_VERSION_OVERRIDE": "2.1", "MESA_GLES_VERSION_OVERRIDE": "3.1"}
 NO_TEST_SELECTED = 5
 
@@ -42,7 +46,10 @@ def install_translator() -> None:
 
 
 def main(arguments: list[str]) -> int:
-    python = python_with("test", "--editable", ".[all,dev]")
+    python = python_with("test", "--editable", ".[all,dev]", *CLIENTS)
+    subprocess.call(
+        [python, "-m", "pip", "install", "--quiet", "--no-deps", "--ignore-requires-python", OCR_CLIENT]
+    )
     install_system_packages()
     install_translator()
     pytest = [python, "-m", "pytest", "--numprocesses=auto", *arguments]

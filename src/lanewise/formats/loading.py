@@ -18,7 +18,7 @@ def load(source: Source | Files, signature: str | None = None) -> Model:
     files = source if isinstance(source, Files) else Files.of(source)
     snapshot, path = files.main, files.path
     label = repr(str(path)) if path else "the model's bytes"
-    kind = _format(bytes(snapshot.data[:8]), path)
+    kind = format_of(bytes(snapshot.data[:8]), path)
     try:
         if bytes(snapshot.data[:23]) == b"version https://git-lfs":
             raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
@@ -27,7 +27,7 @@ def load(source: Source | Files, signature: str | None = None) -> Model:
         raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
 
 
-def _format(start: bytes, path: Path | None) -> Format:
+def format_of(start: bytes, path: Path | None) -> Format:
     """The content decides. The suffix only says whose error to give for a file that looks like none of them.
 
     A FlatBuffer starts with a small 32-bit offset, which TFLite follows with an identifier and MNN does not.

@@ -85,6 +85,11 @@ _ELEMENT_TYPES = {
 _OTHER_TYPES = {8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16"}
 
 
+def element_code(dtype: DType) -> int:
+    """The inverse of `element_type`."""
+    return {name: code for code, name in _ELEMENT_TYPES.items()}[dtype.name]
+
+
 def element_type(code: int) -> DType:
     """The type with this number in ONNX's `TensorProto.DataType`."""
     if code not in _ELEMENT_TYPES:

@@ -107,10 +107,10 @@ class _GraphReader:
         weights = {
             each.text(TensorField.NAME): self._tensors.read(each) for each in graph.messages(GraphField.INITIALIZER)
         }
-        inputs = map(_tensor_info, graph.messages(GraphField.INPUT))
+        inputs = map(tensor_info, graph.messages(GraphField.INPUT))
         return Model(
             inputs=tuple(info for info in inputs if info.name not in weights),
-            outputs=tuple(map(_tensor_info, graph.messages(GraphField.OUTPUT))),
+            outputs=tuple(map(tensor_info, graph.messages(GraphField.OUTPUT))),
             weights=weights,
             operations=self._operations(graph.messages(GraphField.NODE), place),
             opset=place.opset,
@@ -187,7 +187,7 @@ def _opset(imports: list[Message]) -> int:
     return max((entry.integer(2) for entry in imports if entry.text(1) in _DEFAULT_DOMAINS), default=0)
 
 
-def _tensor_info(value: Message) -> TensorInfo:
+def tensor_info(value: Message) -> TensorInfo:
     tensor = value.message(2).message(1)
     dtype = element_type(tensor.integer(1)) if tensor.integer(1) else None
     shape = tuple(map(_dimension, tensor.message(2).messages(1))) if 2 in tensor else None

@@ -1,0 +1,1 @@
+"""Other engines' APIs, over lanewise."""

@@ -1,0 +1,7 @@
+"""Where ONNX Runtime keeps its session."""
+
+from lanewise.compat.onnxruntime.binding import IOBinding
+from lanewise.compat.onnxruntime.session import InferenceSession
+from lanewise.compat.onnxruntime.values import OrtValue
+
+__all__ = ["IOBinding", "InferenceSession", "OrtValue"]

@@ -1,0 +1,192 @@
+"""ONNX Runtime's `InferenceSession`."""
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lanewise.compat.onnxruntime import errors
+from lanewise.compat.onnxruntime.binding import IOBinding
+from lanewise.compat.onnxruntime.options import RunOptions, SessionOptions
+from lanewise.compat.onnxruntime.providers import CPU, ProviderOptions, Providers, check_providers
+from lanewise.compat.onnxruntime.values import NodeArg, OrtValue
+from lanewise.devices import open_backends
+from lanewise.errors import LanewiseError, ModelError
+from lanewise.formats.files import Files, Source
+from lanewise.formats.loading import format_of, load
+from lanewise.formats.model import Model, TensorInfo
+from lanewise.formats.onnx.header import ModelMetadata, inputs_with_defaults, metadata
+from lanewise.formats.onnx.wire import Message
+from lanewise.graph.arrays import Array, DType
+from lanewise.runnable import Runnable
+
+_MOST_VARIANTS = 4
+"""How many sets of overridden weights a session stays ready for. Each packs the other weights again."""
+
+
+class InferenceSession:
+    """Runs an ONNX model on the CPU backend. Kernels are generated during the first run."""
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        **kwargs: Any,
+    ) -> None:
+        check_providers(providers, provider_options)
+        self._options = options = sess_options or SessionOptions()
+        for name in "enable_profiling", "optimized_model_filepath":
+            if getattr(options, name):
+                warnings.warn(f"lanewise writes no file for the option {name}", stacklevel=2)
+        model, header = _read(path_or_bytes)
+        self._metadata = metadata(header)
+        fixed = partial(_with_sizes, options._fixed_sizes)
+        self._inputs, self._outputs = list(map(fixed, model.inputs)), list(map(fixed, model.outputs))
+        self._overridable = {info.name: fixed(info) for info in inputs_with_defaults(header, model)}
+        self._dtypes = {info.name: info.dtype for info in (*self._inputs, *self._overridable.values())}
+        threads = options.intra_op_num_threads if options.intra_op_num_threads > 0 else None
+        variant = partial(_runnable, replace(model, inputs=tuple(self._inputs)), threads)
+        self._plain, self._overriding = variant(), lru_cache(_MOST_VARIANTS)(variant)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        """The outputs named, or all of them if none is."""
+        results = self._run(run_options, output_names or None, input_feed)
+        return [results[name] for name in output_names or results]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Run on a new thread, which then calls `callback` with the outputs, `user_data` and any error's text."""
+
+        def work(feeds: Mapping[str, Any]) -> None:
+            try:
+                results, fault = self.run(output_names, feeds, run_options), ""
+            except LanewiseError as error:
+                results, fault = [], str(error)
+            callback(results, user_data, fault)
+
+        threading.Thread(target=work, args=[dict(input_feed)]).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(partial(self._run, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(map(NodeArg.of, self._inputs))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(NodeArg.of, self._outputs))
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return list(map(NodeArg.of, self._overridable.values()))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU: {}}
+
+    def set_providers(self, providers: Providers = None, provider_options: ProviderOptions = None) -> None:
+        check_providers(providers, provider_options)
+
+    def enable_fallback(self) -> None:
+        """With one provider there is nothing to fall back from."""
+
+    disable_fallback = enable_fallback
+
+    def end_profiling(self) -> str:
+        """The name of the profile's file, of which there is none."""
+        return ""
+
+    def _run(
+        self,
+        options: RunOptions | None,
+        names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        out: Mapping[str, Array] | None = None,
+    ) -> dict[str, Array]:
+        if options and options.terminate:
+            raise errors.Fail("the run was not started, since its options ask to terminate")
+        feeds = {
+            name: _typed(name, value, self._dtypes.get(name)) if isinstance(value, list) else value
+            for name, value in input_feed.items()
+            if value is not None
+        }
+        overridden = [info for name, info in self._overridable.items() if name in feeds]
+        runnable = self._overriding(*overridden) if overridden else self._plain
+        try:
+            return runnable.run(feeds, names, out=out)
+        except LanewiseError as error:
+            raise errors.translated(error) from error
+
+
+def _read(source: Source) -> tuple[Model, Message]:
+    try:
+        files = Files.of(source)
+        start = bytes(files.main.data[:8])
+        if start[4:] == b"ORTM":
+            raise ModelError("it is in ONNX Runtime's own format; open the .onnx file that it was made from")
+        model = load(files)
+        return model, Message(files.main.data if format_of(start, files.path) == "an ONNX" else memoryview(b""))
+    except ModelError as error:
+        is_missing = not isinstance(source, bytes | bytearray | memoryview) and not Path(source).exists()
+        raise (errors.NoSuchFile if is_missing else errors.InvalidProtobuf)(str(error)) from error
+    except LanewiseError as error:
+        raise errors.translated(error) from error
+
+
+def _runnable(model: Model, threads: int | None, *overridden: TensorInfo) -> Runnable:
+    """`model`, with some weights as inputs. ONNX Runtime takes any shape for an input declared as a scalar."""
+    inputs = tuple(replace(info, shape=info.shape or None) for info in (*model.inputs, *overridden))
+    names = {info.name for info in overridden}
+    weights = {name: weight for name, weight in model.weights.items() if name not in names}
+    try:
+        return Runnable(replace(model, inputs=inputs, weights=weights), open_backends("cpu", threads, "fp32"))
+    except LanewiseError as error:
+        raise errors.translated(error) from error
+
+
+def _with_sizes(sizes: Mapping[str, int], info: TensorInfo) -> TensorInfo:
+    shape = info.shape and tuple(sizes.get(size, size) if isinstance(size, str) else size for size in info.shape)
+    return replace(info, shape=shape)
+
+
+def _typed(name: str, values: list[Any], dtype: DType | None) -> Array:
+    """ONNX Runtime gives a list the type of its input, whatever kind of number it holds."""
+    try:
+        return np.array(values, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise errors.InvalidArgument(f"input {name!r} is not an array of {dtype}: {error}") from error
