@@ -58,7 +58,7 @@ class Function:
 
     def source(self) -> str:
         header = f"define i64 @{ENTRY}({', '.join(map(str, self.parameters))}) #0 {{"
-        tuning = f'attributes #0 = {{ nounwind "no-builtins" "tune-cpu"="{self.target.cpu}" }}'
+        tuning = f'attributes #0 = {{ nounwind "no-builtins" "tune-cpu"="{self.target.tuning}" }}'
         return "\n".join([header, *self._entry, *self._body, "ret i64 0", "}", tuning])
 
     def emit(self, line: str) -> None:

@@ -84,7 +84,6 @@ def _emit(module: Any, target: Target, machine: Any) -> bytes:
 
 
 def _machine(target: Target, jit: bool = True) -> Any:
-    cpu = "x86-64" if target.is_x86 else target.cpu
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu, target.flags, opt=2, reloc="pic", codemodel="small", jit=jit
+        target.baseline, target.flags, opt=2, reloc="pic", codemodel="small", jit=jit
     )

@@ -6,13 +6,15 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from lanewise.backends.cpu.codegen.arm_features import arm_features
 from lanewise.errors import UnsupportedError
 
 _SSE = frozenset({"sse2", "sse4.2"})
-_AVX2 = frozenset({"avx2", "fma", "bmi2"})
+_AVX2 = frozenset({"avx2", "fma", "bmi2", "f16c"})
 _AVX512 = _AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
 _DOTS_512 = frozenset({"avx512vnni", "avx512bf16"})
 _NEON = frozenset({"neon"})
+_ARMV8_2 = _NEON | {"dotprod", "fullfp16"}
 
 _X86: dict[str, frozenset[str]] = {
     **dict.fromkeys(("x86-64", "x86-64-v2", "nehalem"), frozenset({"sse2"})),
@@ -23,8 +25,14 @@ _X86: dict[str, frozenset[str]] = {
     **dict.fromkeys(("cooperlake", "sapphirerapids", "znver4", "znver5"), _AVX512 | _DOTS_512),
 }
 _ARM: dict[str, frozenset[str]] = {
-    **dict.fromkeys(("generic", "cortex-a53", "cortex-a72"), _NEON),
-    **dict.fromkeys(("cortex-a55", "cortex-a76", "neoverse-n1", "apple-m1"), _NEON | {"dotprod", "fullfp16"}),
+    **dict.fromkeys(("generic", "cortex-a35", "cortex-a53", "cortex-a57", "cortex-a72", "cortex-a73"), _NEON),
+    **dict.fromkeys(("cortex-a55", "cortex-a75", "cortex-a76", "cortex-a77", "cortex-a78"), _ARMV8_2),
+    **dict.fromkeys(("cortex-a510", "cortex-a520", "cortex-a710", "cortex-a715", "cortex-a720"), _ARMV8_2),
+    **dict.fromkeys(("cortex-x1", "cortex-x2", "cortex-x3", "cortex-x4"), _ARMV8_2),
+    **dict.fromkeys(("neoverse-n1", "neoverse-n2", "neoverse-v1", "neoverse-v2"), _ARMV8_2),
+    **dict.fromkeys(("apple-a11", "apple-a12"), _NEON | {"fullfp16"}),
+    **dict.fromkeys(("apple-a13", "apple-a14", "apple-a15", "apple-a16", "apple-a17", "apple-a18"), _ARMV8_2),
+    **dict.fromkeys(("apple-m1", "apple-m2", "apple-m3", "apple-m4"), _ARMV8_2),
 }
 
 
@@ -32,17 +40,32 @@ _ARM: dict[str, frozenset[str]] = {
 class Target:
     triple: str
     cpu: str
-    """The processor to schedule instructions for. `features` alone says which may be used."""
     features: frozenset[str]
+    """These alone say which instructions may be used."""
     lanes: int
     """Floats in a vector."""
     registers: int
     has_masks: bool = False
     """Whether loading or storing some lanes of a vector is one cheap instruction."""
+    multiplies_by_lane: bool = False
+    """Whether one factor of a multiply-add can be any lane of a register, spread at no cost."""
 
     @property
     def is_x86(self) -> bool:
         return _is_x86(self.triple)
+
+    @property
+    def baseline(self) -> str:
+        """The processor to name to LLVM. Any other would bring features that `features` lacks."""
+        return "x86-64" if self.is_x86 else "generic"
+
+    @property
+    def tuning(self) -> str:
+        """The processor to order instructions for.
+
+        A thread on Arm may move to a small core, which needs the generic order. A large core makes its own.
+        """
+        return self.cpu if self.is_x86 else "generic"
 
     @property
     def flags(self) -> str:
@@ -67,8 +90,7 @@ def default_target() -> Target:
 
 
 def host_target() -> Target:
-    triple = llvm.get_process_triple()
-    return _target(triple, llvm.get_host_cpu_name() if _is_x86(triple) else "generic", _host_features())
+    return _target(llvm.get_process_triple(), llvm.get_host_cpu_name(), _host_features())
 
 
 def named_target(name: str, triple: str | None = None) -> Target:
@@ -83,7 +105,7 @@ def named_target(name: str, triple: str | None = None) -> Target:
 def _target(triple: str, cpu: str, features: frozenset[str]) -> Target:
     """With those of `features` that kernels use."""
     if not _is_x86(triple):
-        return Target(triple, cpu, features, lanes=4, registers=32)
+        return Target(triple, cpu, features, lanes=4, registers=32, multiplies_by_lane=True)
     if features >= _AVX512:
         return Target(triple, cpu, _AVX512 | features & _DOTS_512, lanes=16, registers=32, has_masks=True)
     if features >= _AVX2:
@@ -98,5 +120,5 @@ def _is_x86(triple: str) -> bool:
 @cache
 def _host_features() -> frozenset[str]:
     if not _is_x86(llvm.get_process_triple()):
-        return _NEON
+        return _NEON | arm_features()
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
