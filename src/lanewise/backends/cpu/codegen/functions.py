@@ -143,11 +143,11 @@ def power(x: Value, y: Value) -> Value:
 
 
 def larger(a: Value, b: Value) -> Value:
-    return _with_nan_of(b, a.at_least(b))
+    return a.intrinsic("maximum", b) if a.has_maximum else _with_nan_of(b, a.at_least(b))
 
 
 def smaller(a: Value, b: Value) -> Value:
-    return _with_nan_of(b, a.at_most(b))
+    return a.intrinsic("minimum", b) if a.has_maximum else _with_nan_of(b, a.at_most(b))
 
 
 def _with_nan_of(source: Value, value: Value) -> Value:

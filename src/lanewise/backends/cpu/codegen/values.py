@@ -175,11 +175,20 @@ class Value:
     def select(self, then: Value, otherwise: Value | float) -> Value:
         return self.function.compute(f"select {self}, {then}, {then.like(otherwise)}", then.dtype, then.lanes)
 
+    @property
+    def has_maximum(self) -> bool:
+        """Whether one instruction gives the larger of two such floats, or NaN if either is."""
+        return self.dtype.kind == "f" and not self.function.target.is_x86
+
     def at_least(self, bound: Value | float) -> Value:
-        """The larger of the two, in one instruction. If either is NaN, this one."""
+        """The larger of the two. If either is NaN, this one."""
+        if self.has_maximum and not isinstance(bound, Value):
+            return self.intrinsic("maximum", bound)
         return (self < bound).select(self.like(bound), self)
 
     def at_most(self, bound: Value | float) -> Value:
+        if self.has_maximum and not isinstance(bound, Value):
+            return self.intrinsic("minimum", bound)
         return (self > bound).select(self.like(bound), self)
 
     def multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
