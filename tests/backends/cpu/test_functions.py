@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto
 
 from lanewise import Session
 from support.net import Net
@@ -66,3 +67,15 @@ def test_a_long_sum_keeps_its_digits(shape):
     net = Net()
     y = net.ReduceMean(net.given(np.full(shape, 0.1, np.float32)), [0])
     assert_allclose(Session(net.model(y)).run(net.feeds[0])[y], 0.1, rtol=1e-5)
+
+
+def test_every_half_widens_exactly_and_every_tie_narrows_to_even():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(invalid="ignore"):
+        wide = halves.astype(np.float32)
+    assert_array_equal(run("Cast", halves, to=TensorProto.FLOAT), wide)
+    ladder = np.append(wide[:0x7C00], np.float32(2**16))
+    ties = (ladder[:-1] + ladder[1:]) / 2
+    x = np.concatenate([ties, -np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32(SPECIAL)])
+    with np.errstate(over="ignore"):
+        assert_array_equal(run("Cast", x, to=TensorProto.FLOAT16), x.astype(np.float16), strict=True)

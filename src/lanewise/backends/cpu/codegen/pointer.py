@@ -33,8 +33,13 @@ class Pointer:
     def address(self) -> Value:
         return self.function.compute(f"ptrtoint {self} to i64", INT64)
 
+    def elements(self, count: int) -> Value:
+        """A value of exactly `count` lanes, as they are stored."""
+        text = f"load {type_name(self._stored, count)}, {self}, align {self.dtype.itemsize}"
+        return self.function.effect(text, self._stored, count)
+
     def scalar(self) -> Value:
-        return self._load(1).cast(self.dtype)
+        return self.elements(1).cast(self.dtype)
 
     def broadcast(self) -> Value:
         return self.scalar().spread(self.function.lanes)
@@ -52,10 +57,10 @@ class Pointer:
             vector = function.intrinsic(name, arguments, self._stored, lanes, reads_memory=True)
         elif not _is_unit(stride) or count == 1:
             for lane in range(count):
-                text = f"insertelement {vector}, {(self + lane * stride)._load(1)}, i32 {lane}"
+                text = f"insertelement {vector}, {(self + lane * stride).elements(1)}, i32 {lane}"
                 vector = function.compute(text, self._stored, lanes)
         else:
-            vector = self._load(count)
+            vector = self.elements(count)
             if vector.lanes < lanes:
                 zeros = vector.like(0)
                 vector = vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], zeros)
@@ -96,10 +101,6 @@ class Pointer:
     @property
     def _stored(self) -> DType:
         return UINT8 if self.dtype == BOOL else self.dtype
-
-    def _load(self, lanes: int) -> Value:
-        text = f"load {type_name(self._stored, lanes)}, {self}, align {self.dtype.itemsize}"
-        return self.function.effect(text, self._stored, lanes)
 
     def _prefers_mask(self, count: int, stride: Index) -> bool:
         target = self.function.target

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
+from lanewise.backends.cpu.codegen import halves
 from lanewise.backends.cpu.codegen.dots import FLOATS, Dot
+from lanewise.backends.cpu.codegen.dots.dot import WORD_BYTES
 from lanewise.backends.cpu.codegen.function import Span, Variable
 from lanewise.backends.cpu.codegen.kernel import Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.target import Target
 from lanewise.backends.cpu.codegen.values import Index, Value
-from lanewise.graph.arrays import Array
+from lanewise.backends.cpu.kernels.depth import Depth, Run, Step, adjacent, count_steps, runs_of_steps, short_parts
+from lanewise.graph.arrays import FLOAT32, Array
 
 Sums: TypeAlias = list[list[Value]]
 """A tile's vectors, row by row."""
 
-_UNROLL = 4
 LINE = 16
 """Floats in a cache line."""
 _PORTS = 2
 _FLOATS_PER_CYCLE = 6
 """What the second-level cache sustains."""
 _MOST_ROWS = 12
+_MOST_ROWS_BY_ELEMENT = 8
+"""Only half of NEON's registers can supply a 16-bit lane, and LLVM needs slack to find them."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,17 @@ class Tile:
     vectors: int
     lanes: int
     dot: Dot = FLOATS
+    by_lane: bool = False
 
     @property
     def width(self) -> int:
         return self.vectors * self.lanes
+
+    @property
+    def registers(self) -> int:
+        sums = self.rows * self.vectors * self.dot.running.itemsize // WORD_BYTES
+        operands = self.rows + 2 if self.by_lane else (self.vectors if self.rows > 1 else 0) + 1
+        return sums + operands + self.dot.spare
 
     def cycles(self, rows: int, columns: int) -> float:
         """The cost of one step of depth over a result of this size."""
@@ -56,19 +67,21 @@ class Tile:
 
     def _step(self, vectors: int) -> float:
         """Bound by multiply-adds, loads, latency or the flow of B. Loads cost a little even when hidden."""
-        loads, flow = self.rows + vectors, vectors * self.lanes / _FLOATS_PER_CYCLE
+        vectors += -vectors % self.dot.across
+        loads = (self.rows / self.lanes if self.by_lane else self.rows) + vectors
+        flow = vectors * self.lanes / _FLOATS_PER_CYCLE
         arithmetic = self.rows * vectors * self.dot.cost / _PORTS
-        return max(arithmetic, loads / _PORTS, self.dot.latency, flow) + loads / 16
+        return max(arithmetic, loads / _PORTS, self.dot.latency * self.dot.across, flow) + loads / 16
 
 
 def choose_tile(target: Target, rows: int, columns: int, most_rows: int = _MOST_ROWS, dot: Dot = FLOATS) -> Tile:
     tiles = (
-        Tile(height, vectors, target.lanes, dot)
-        for height in range(1, min(rows, most_rows) + 1)
-        for vectors in range(1, min(math.ceil(columns / target.lanes), 4 if height > 2 else 8) + 1)
-        if height * vectors + (vectors if height > 1 else 0) + 1 + dot.spare <= target.registers
+        Tile(height, adds * dot.across, target.lanes, dot, target.multiplies_by_lane)
+        for height in range(1, min(rows, most_rows, _MOST_ROWS_BY_ELEMENT if dot.by_element else rows) + 1)
+        for adds in range(1, min(math.ceil(columns / target.lanes / dot.across), 4 if height > 2 else 8) + 1)
     )
-    return min(tiles, key=lambda tile: tile.cycles(rows, columns))
+    fitting = (tile for tile in tiles if tile.registers <= target.registers)
+    return min(fitting, key=lambda tile: tile.cycles(rows, columns))
 
 
 def pack_panels(b: Array, width: int) -> Array:
@@ -82,6 +95,9 @@ def pack_panels(b: Array, width: int) -> Array:
 def pack_words(b: Array, tile: Tile) -> Array:
     """`pack_panels` of a matrix whose depth is a whole number of the words of the tile's dot."""
     *batch, _, columns = b.shape
+    if tile.dot.by_element:
+        packed = np.ascontiguousarray(pack_panels(b, tile.width))
+        return packed.reshape(*packed.shape[:-2], -1, tile.dot.count * tile.width).view(tile.dot.word)
     neighbours = b.reshape(*batch, -1, tile.dot.count, columns).swapaxes(-1, -2)
     words = b if tile.dot.count == 1 else np.ascontiguousarray(neighbours).view(tile.dot.word)[..., 0]
     return pack_panels(words, tile.width)
@@ -110,6 +126,12 @@ class Lookahead:
         """The share of the tile at `row` in a panel of this depth."""
         return Lookahead(panel + row // tile.rows % parts * depth * (tile.width // parts), parts)
 
+    def fetch(self, tile: Tile, level: Index, steps: int) -> None:
+        """What falls to so many steps of the depth, from `level`."""
+        fetched = tile.width // self.parts
+        for line in range(0, steps * fetched, LINE):
+            (self.start + level * fetched + line).prefetch()
+
 
 def emit_tile(
     k: Kernel,
@@ -117,24 +139,26 @@ def emit_tile(
     rows: Sequence[Pointer],
     panel: Pointer,
     vectors: int,
-    depth: Sequence[tuple[Index, Index]],
+    depth: Depth,
     lookahead: Lookahead | None,
 ) -> Sums:
-    """Multiply rows of A by a panel of B. `depth` gives the (size, stride) of each axis that A is summed over."""
-    sums = [[k.variable(k.constant(0, tile.dot.total, k.lanes)) for _ in range(vectors)] for _ in rows]
-    for level, steps in _runs_of_steps(k, depth, 0, 0):
-        if lookahead:
-            fetched = tile.width // lookahead.parts
-            for line in range(0, len(steps) * fetched, LINE):
-                (lookahead.start + level * fetched + line).prefetch()
-        totals = [[total.value for total in row] for row in sums]
-        for step, (base, offset) in enumerate(steps):
-            b = [(panel + level * tile.width + (step * tile.width + v * k.lanes)).load() for v in range(vectors)]
-            for index, row in enumerate(rows):
-                a = (row + base + offset).cast(tile.dot.word).broadcast()
-                totals[index] = [tile.dot.add(a, *pair) for pair in zip(b, totals[index], strict=True)]
-        _assign(sums, totals)
-    return [[total.value for total in row] for row in sums]
+    """Multiply rows of A by a panel of B."""
+    dot, add_steps = tile.dot, _add_by_lane if tile.by_lane else _add_by_broadcast
+    zero = k.constant(0, dot.running, k.lanes * dot.across)
+
+    def summed(runs: Iterator[Run]) -> Sums:
+        sums = [[k.variable(zero) for _ in range(0, vectors, dot.across)] for _ in rows]
+        for level, steps in runs:
+            if lookahead:
+                lookahead.fetch(tile, level, len(steps))
+            totals = _values(sums)
+            add_steps(tile, rows, panel, level, steps, totals)
+            _assign(sums, totals)
+        return [[piece for total in row for piece in total.pieces(k.lanes)][:vectors] for row in _values(sums)]
+
+    if not dot.longest:
+        return summed(runs_of_steps(k, depth))
+    return _in_short_parts(k, depth, dot.longest, summed, (len(rows), vectors))
 
 
 def store_sums(k: Kernel, sums: Sums, corner: Pointer, pitch: Index) -> None:
@@ -143,34 +167,58 @@ def store_sums(k: Kernel, sums: Sums, corner: Pointer, pitch: Index) -> None:
             (corner + row * pitch + index * k.lanes).store(value)
 
 
+def _in_short_parts(
+    k: Kernel, depth: Depth, longest: int, summed: Callable[[Iterator[Run]], Sums], shape: tuple[int, int]
+) -> Sums:
+    """Sum each part of the depth in float16, and the parts in float32. No register is left for those totals."""
+    if isinstance(steps := count_steps(depth), int) and steps <= longest:
+        return [[halves.widen(value) for value in row] for row in summed(runs_of_steps(k, depth))]
+    rows, vectors = shape
+    memory = k.scratch(rows, vectors, k.lanes)
+    for at in k.nest(shape):
+        memory.at(*at).store(k.constant(0, FLOAT32, k.lanes))
+    for part in short_parts(k, depth, longest):
+        for row, values in enumerate(summed(part)):
+            for vector, value in enumerate(values):
+                total = memory.at(row, vector)
+                total.store(total.load() + halves.widen(value))
+    return [[memory.at(row, vector).load() for vector in range(vectors)] for row in range(rows)]
+
+
+def _add_by_broadcast(
+    tile: Tile, rows: Sequence[Pointer], panel: Pointer, level: Index, steps: Sequence[Step], sums: Sums
+) -> None:
+    """A step's vectors of B stay in registers while each row's word of A is loaded into every lane."""
+    for step, (base, offset) in enumerate(steps):
+        starts = (step * tile.width + vector * tile.lanes for vector in range(len(sums[0])))
+        b = [(panel + level * tile.width + start).load() for start in starts]
+        for index, row in enumerate(rows):
+            a = (row + base + offset).cast(tile.dot.word).broadcast()
+            sums[index] = [tile.dot.add(a, *pair) for pair in zip(b, sums[index], strict=True)]
+
+
+def _add_by_lane(
+    tile: Tile, rows: Sequence[Pointer], panel: Pointer, level: Index, steps: Sequence[Step], sums: Sums
+) -> None:
+    """Several steps of each row of A stay in the lanes of a register while B passes, a vector at a time."""
+    dot = tile.dot
+    unit, lanes = dot.left if dot.by_element else dot.word, tile.lanes * dot.across
+    line = (panel + level * tile.width).cast(unit)
+    for (base, offset), count in adjacent(steps, WORD_BYTES // rows[0].dtype.itemsize, tile.lanes):
+        held = [(row + base + offset).cast(unit).elements(count * dot.across) for row in rows]
+        for lane in range(count * dot.across):
+            for vector in range(len(sums[0])):
+                b = (line + vector * lanes).elements(lanes)
+                for row, a in zip(sums, held, strict=True):
+                    row[vector] = dot.add(dot.spread(a, lane, lanes), b, row[vector])
+            line += tile.width
+
+
+def _values(variables: list[list[Variable]]) -> Sums:
+    return [[variable.value for variable in row] for row in variables]
+
+
 def _assign(variables: list[list[Variable]], values: Sums) -> None:
     for row, new in zip(variables, values, strict=True):
         for variable, value in zip(row, new, strict=True):
             variable.set(value)
-
-
-def _runs_of_steps(
-    k: Kernel, depth: Sequence[tuple[Index, Index]], level: Index, base: Index
-) -> Iterator[tuple[Index, list[tuple[Index, Index]]]]:
-    """Loops over the depth. Each body is a few steps: the first one's number, and each one's place in A."""
-    (size, stride), *inner = depth
-    offsets = _unrolled(inner)
-    if offsets is None:
-        for position in k.loop(size):
-            yield from _runs_of_steps(k, inner, level * size + position, base + position * stride)
-        return
-    for start, count in k.strips(size, max(_UNROLL // len(offsets), 1)):
-        singles = [(start, count)] if isinstance(count, int) else ((start + i, 1) for i in k.loop(count))
-        for first, length in singles:
-            steps = [(base + first * stride, i * stride + offset) for i in range(length) for offset in offsets]
-            yield (level * size + first) * len(offsets), steps
-
-
-def _unrolled(depth: Sequence[tuple[Index, Index]]) -> list[Index] | None:
-    """The offset of every step of these axes, if they are fixed and few."""
-    offsets: list[Index] = [0]
-    for size, stride in depth:
-        if not isinstance(size, int) or len(offsets) * size > 3 * _UNROLL:
-            return None
-        offsets = [offset + position * stride for offset in offsets for position in range(size)]
-    return offsets

@@ -9,6 +9,10 @@ from lanewise.graph.arrays import FLOAT32, INT32, DType
 WORD_BYTES = 4
 
 
+def _spread(vector: Value, lane: int, lanes: int) -> Value:
+    return vector.spread(lanes) if vector.lanes == 1 else vector.shuffle([lane] * lanes)
+
+
 @dataclass(frozen=True)
 class Dot:
     """A lane holds a *word* of A and one of B: `count` neighbours along the depth. Their products join its sum."""
@@ -22,6 +26,12 @@ class Dot:
     latency: float = 4.5
     spare: int = 0
     """The registers that it works in."""
+    by_element: bool = False
+    """Whether the neighbours come one at a time instead: one element of A, by `count` vectors of B's columns."""
+    longest: int | None = None
+    """If the sums are of A's own type, the most words that they take before they move to the `total` type."""
+    spread: Callable[[Value, int, int], Value] = _spread
+    """One lane of a vector of A, in each of so many lanes."""
 
     @property
     def count(self) -> int:
@@ -30,6 +40,16 @@ class Dot:
     @property
     def word(self) -> DType:
         return FLOAT32 if self.count == 1 else INT32
+
+    @property
+    def across(self) -> int:
+        """The vectors of columns that one `add` covers."""
+        return self.count if self.by_element else 1
+
+    @property
+    def running(self) -> DType:
+        """The type of the sums that `add` takes."""
+        return self.left if self.longest else self.total
 
     @property
     def total(self) -> DType:
