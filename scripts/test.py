@@ -1,7 +1,8 @@
 """Sets up an environment and runs the tests. Arguments go to pytest.
 
-As root on Debian it also installs Mesa's software drivers and Node, which the GPU tests need. Elsewhere the
-tests that lack them are skipped, and listed with what to install. Where `CI` is set they fail instead.
+As root on Debian it also installs Mesa's software drivers and Node, which the GPU tests need, and qemu and
+a cross compiler, which the Arm tests need. Elsewhere the tests that lack them are skipped, and listed with what
+to install. Where `CI` is set they fail instead.
 """
 
 import os
@@ -12,6 +13,7 @@ import sys
 from environment import ROOT, python_with
 
 DRIVERS = ("mesa-vulkan-drivers", "libvulkan1", "libegl1", "libegl-mesa0", "libgl1-mesa-dri")
+ARM_TOOLS = ("qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
 TRANSLATOR = "naga-wasm@30.1.0"
 """wgpu's translator from WGSL to Metal's language, in a third party's build. Only tests use it."""
 CLIENTS = ("magika", "opencv-python-headless", "pyclipper", "pyyaml", "shapely", "six", "tqdm")
@@ -25,13 +27,14 @@ NO_TEST_SELECTED = 5
 def install_system_packages() -> None:
     if not shutil.which("apt-get"):
         return
-    missing = [name for name in DRIVERS if not is_installed(name)] + ([] if shutil.which("npm") else ["npm"])
+    missing = [name for name in (*DRIVERS, *ARM_TOOLS) if not is_installed(name)]
+    missing += [] if shutil.which("npm") else ["npm"]
     install = ["apt-get", "install", "--yes", "--quiet", "--no-install-recommends", *missing]
     if missing and os.geteuid() == 0:
         subprocess.call(["apt-get", "update", "--quiet"])
         subprocess.call(install, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
     elif missing:
-        print(f"Some GPU tests may be skipped. To run them: sudo {' '.join(install)}", flush=True)
+        print(f"Some GPU and Arm tests may be skipped. To run them: sudo {' '.join(install)}", flush=True)
 
 
 def is_installed(package: str) -> bool:

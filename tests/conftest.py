@@ -1,4 +1,5 @@
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -10,10 +11,10 @@ _cache = tempfile.TemporaryDirectory()
 os.environ["LANEWISE_CACHE_DIR"] = _cache.name
 
 from lanewise.runtime.engine import Trace  # noqa: E402
-from support.devices import DEVICES, GPUS  # noqa: E402
+from support.devices import DEVICES, EMULATED_CORE, GPUS  # noqa: E402
 from support.gpu import IS_OPENGL_ES  # noqa: E402
 from support.metal import TRANSLATOR, record_shaders, to_metal  # noqa: E402
-from support.seeds import EXAMPLES  # noqa: E402
+from support.seeds import EXAMPLES, seeds  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -51,10 +52,24 @@ def shaders_translate_to_metal(monkeypatch):
             to_metal(shader)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--one-device", action="store_true", help="run each test on one device, drawn by a fixed seed")
+
+
+def pytest_collection_modifyitems(config, items):
     """A process has either OpenGL or OpenGL ES, so a second run repeats only the tests that use it."""
     if IS_OPENGL_ES:
         items[:] = [item for item in items if "opengl-es" in item.name]
+    if config.getoption("--one-device"):
+        items[:] = filter(_is_on_the_drawn_device, items)
+
+
+def _is_on_the_drawn_device(item):
+    device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+    if device is None:
+        return True
+    [seed] = seeds(f"{EMULATED_CORE} {item.name.replace(str(device), '')}", 1)
+    return device == random.Random(seed).choice(DEVICES)
 
 
 @pytest.fixture

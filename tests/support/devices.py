@@ -1,5 +1,6 @@
 """The backends that the one backend suite runs on."""
 
+import os
 import sys
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,9 @@ from lanewise.backends.gpu import backend as gpu_backend
 from support import gpu
 from support.guarded import GuardedMemory
 from support.seeds import EXAMPLES, seeds
+
+EMULATED_CORE = os.environ.get("LANEWISE_TEST_CORE")
+"""Set by `scripts/emulate.py`."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ class Cpu(Device):
 
     def install(self, monkeypatch):
         super().install(monkeypatch)
-        target = replace(default_target(), lanes=self.lanes, registers=self.registers, has_masks=self.lanes == 16)
+        manner = {"has_masks": self.lanes == 16, "multiplies_by_lane": self.lanes == 4}
+        target = replace(default_target(), lanes=self.lanes, registers=self.registers, **manner)
         monkeypatch.setattr(cpu, "default_target", lambda: target)
         monkeypatch.setattr(cpu, "Memory", lambda: GuardedMemory(self.edge))
 
@@ -96,11 +101,12 @@ class Gpu(Device):
 
 
 GPUS = [Gpu("metal")] if sys.platform == "darwin" else [Gpu("vulkan"), Gpu("opengl")]
-DEVICES = [
-    Device("reference"),
-    Cpu("cpu", lanes=4, registers=32, threads=3, edge="start"),
+_NEON = Cpu("cpu", lanes=4, registers=32, threads=3, edge="start")
+_OTHER_CPUS = [
     Cpu("cpu", lanes=8, registers=16, threads=1, edge="end"),
     Cpu("cpu", lanes=8, registers=16, threads=5, edge="shared"),
     Cpu("cpu", lanes=16, registers=32, threads=2, edge="end"),
-    *GPUS,
 ]
+if not default_target().is_x86:
+    _OTHER_CPUS = [replace(_NEON, threads=1, edge="end"), replace(_NEON, threads=2, edge="shared")]
+DEVICES = [_NEON, *_OTHER_CPUS] if EMULATED_CORE else [Device("reference"), _NEON, *_OTHER_CPUS, *GPUS]
