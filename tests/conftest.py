@@ -10,8 +10,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _cache = tempfile.TemporaryDirectory()
 os.environ["LANEWISE_CACHE_DIR"] = _cache.name
 
+from lanewise.backends.cpu.backend import CpuBackend  # noqa: E402
 from lanewise.runtime.engine import Trace  # noqa: E402
-from support.devices import DEVICES, EMULATED_CORE, GPUS  # noqa: E402
+from support.devices import DEVICES, EMULATED_CORE, GPUS, INTEGER_CPUS  # noqa: E402
 from support.gpu import IS_OPENGL_ES  # noqa: E402
 from support.metal import TRANSLATOR, record_shaders, to_metal  # noqa: E402
 from support.seeds import EXAMPLES, seeds  # noqa: E402
@@ -31,6 +32,13 @@ settings.load_profile("seeded")
 @pytest.fixture(params=DEVICES, ids=str)
 def device(request, monkeypatch):
     """Each backend under test, in each of its configurations."""
+    request.param.install(monkeypatch)
+    return request.param
+
+
+@pytest.fixture(params=INTEGER_CPUS, ids=str)
+def integer_cpu(request, monkeypatch):
+    """The CPU, multiplying pairs of 16 bits or, on x86, also bytes."""
     request.param.install(monkeypatch)
     return request.param
 
@@ -79,6 +87,20 @@ def models():
     if not folder:
         pytest.skip("LANEWISE_TEST_MODELS does not name a folder of trained models")
     return Path(folder)
+
+
+@pytest.fixture
+def executions(monkeypatch):
+    """The kernels of every stage that the CPU prepares."""
+    made, prepare = [], CpuBackend.prepare
+
+    def recording(*arguments):
+        program = prepare(*arguments)
+        made.extend(program.executions)
+        return program
+
+    monkeypatch.setattr(CpuBackend, "prepare", recording)
+    return made
 
 
 @pytest.fixture

@@ -8,14 +8,22 @@ from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.errors import InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
 
-PRECISIONS = {"cpu": ("fp32",), "reference": ("fp32",)} | dict.fromkeys(("gpu", *adapters.APIS), ("fp32", "fp16"))
-"""Those that each backend has."""
+BACKENDS = ("cpu", "reference", "gpu", *adapters.APIS)
+
+
+def precisions(backend: str) -> tuple[str, ...]:
+    """Those that a backend has on this machine."""
+    if backend == "cpu":
+        from lanewise.backends.cpu import backend as cpu
+
+        return cpu.precisions()
+    return ("fp32",) if backend == "reference" else ("fp32", "fp16")
 
 
 def open_backends(name: str, threads: int | None, precision: str) -> list[Backend]:
     """The backend asked for, then those that it falls back to."""
-    if not isinstance(name, str) or name not in PRECISIONS:
-        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(PRECISIONS)}")
+    if not isinstance(name, str) or name not in BACKENDS:
+        raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(BACKENDS)}")
     check_precision(name, precision)
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
@@ -23,13 +31,14 @@ def open_backends(name: str, threads: int | None, precision: str) -> list[Backen
         return [ReferenceBackend()]
     from lanewise.backends.cpu.backend import CpuBackend
 
-    on_host: list[Backend] = [CpuBackend(int(threads or usable_cores())), ReferenceBackend()]
+    cpu = CpuBackend(int(threads or usable_cores()), precision=precision if name == "cpu" else "fp32")
+    on_host: list[Backend] = [cpu, ReferenceBackend()]
     return on_host if name == "cpu" else [open_gpu(adapters.choose(name), precision), *on_host]
 
 
 def check_precision(name: str, precision: str) -> None:
-    if precision not in PRECISIONS[name]:
-        choices = ", ".join(PRECISIONS[name])
+    if precision not in precisions(name):
+        choices = ", ".join(precisions(name))
         raise UnsupportedError(f"the precision {precision!r} is not available on {name}; choose from {choices}")
 
 

@@ -8,7 +8,7 @@ import lanewise
 from lanewise.backends.cpu import backend as cpu
 from lanewise.backends.cpu.codegen.target import default_target
 from lanewise.backends.gpu import backend as gpu_backend
-from support import gpu
+from support import emulated, gpu
 from support.guarded import GuardedMemory
 from support.seeds import EXAMPLES, seeds
 
@@ -47,7 +47,8 @@ class Device:
     def run(self, session, feeds):
         """The outputs, from a run in which no step fell back."""
         outputs = session.run({name: self.place(array) for name, array in feeds.items()})
-        assert [step for step in session.placement if step.backend != self.backend] == []
+        fallen = [step for step in session.placement if step.backend != self.backend]
+        assert not fallen, fallen
         return outputs
 
 
@@ -59,6 +60,8 @@ class Cpu(Device):
     registers: int
     threads: int
     edge: str
+    with_dots: bool = False
+    """Whether an x86 host is taken to have the dot products of VNNI and bf16, or to lack them."""
 
     def __str__(self):
         return f"cpu-{self.lanes}-lanes-{self.threads}-threads-{self.edge}"
@@ -71,6 +74,10 @@ class Cpu(Device):
         super().install(monkeypatch)
         manner = {"has_masks": self.lanes == 16, "multiplies_by_lane": self.lanes == 4}
         target = replace(default_target(), lanes=self.lanes, registers=self.registers, **manner)
+        if target.is_x86:
+            plain = target.features - emulated.DOTS - {"avxvnni"}
+            target = replace(target, features=plain | emulated.DOTS if self.with_dots else plain)
+            emulated.install(monkeypatch)
         monkeypatch.setattr(cpu, "default_target", lambda: target)
         monkeypatch.setattr(cpu, "Memory", lambda: GuardedMemory(self.edge))
 
@@ -102,11 +109,13 @@ class Gpu(Device):
 
 GPUS = [Gpu("metal")] if sys.platform == "darwin" else [Gpu("vulkan"), Gpu("opengl")]
 _NEON = Cpu("cpu", lanes=4, registers=32, threads=3, edge="start")
+WITH_DOTS = Cpu("cpu", lanes=16, registers=32, threads=2, edge="end", with_dots=True)
 _OTHER_CPUS = [
     Cpu("cpu", lanes=8, registers=16, threads=1, edge="end"),
     Cpu("cpu", lanes=8, registers=16, threads=5, edge="shared"),
-    Cpu("cpu", lanes=16, registers=32, threads=2, edge="end"),
+    WITH_DOTS,
 ]
 if not default_target().is_x86:
     _OTHER_CPUS = [replace(_NEON, threads=1, edge="end"), replace(_NEON, threads=2, edge="shared")]
+INTEGER_CPUS = _OTHER_CPUS[::2]
 DEVICES = [_NEON, *_OTHER_CPUS] if EMULATED_CORE else [Device("reference"), _NEON, *_OTHER_CPUS, *GPUS]

@@ -11,7 +11,7 @@ from lanewise.backends.gpu.adapters import adapters
 from lanewise.cli.kernel_checks import CHECKS, failure
 from lanewise.cli.options import Json
 from lanewise.cli.terminal import complain, progress, say, show_json, show_table
-from lanewise.devices import PRECISIONS, open_backends, open_gpu, usable_cores
+from lanewise.devices import open_backends, open_gpu, precisions, usable_cores
 from lanewise.errors import DeviceError, UnsupportedError
 from lanewise.runtime.backend import Backend
 
@@ -27,7 +27,7 @@ class _Device:
 
     @property
     def precisions(self) -> tuple[str, ...]:
-        return PRECISIONS[self.backend]
+        return precisions(self.backend)
 
 
 @dataclass(frozen=True)

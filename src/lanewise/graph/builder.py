@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ from lanewise.graph.composition import compose
 from lanewise.graph.constant import Constant, digest
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node, Origin
-from lanewise.graph.primitives import Noise, Primitive, Table
+from lanewise.graph.primitives import Noise, Primitive, Reshape, Slice, Table, Transpose
+from lanewise.graph.quantized import QuantizedWeights
 from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_empty, is_fixed, resolve
 from lanewise.graph.tensor import Tensor
 
@@ -206,13 +208,20 @@ class Builder:
         evaluate, count = self._evaluate, math.prod(shape)
         sources = tuple(tensor.constant for tensor in inputs if tensor.constant)
         if len(sources) == len(inputs):
-            key = digest(repr((primitive, [source.key for source in sources])).encode())
-            constant = Constant(key, shape, dtype, lambda *arrays: evaluate(primitive, *arrays), sources)
+            if isinstance(primitive, Reshape | Slice | Transpose) and isinstance(sources[0], QuantizedWeights):
+                return self.constant(sources[0].moved(lambda part: _recipe(evaluate, primitive, part)))
+            constant = _recipe(evaluate, primitive, *sources)
             return self.constant(constant.array().copy() if count <= FOLDED_AT_ONCE else constant)
         if count <= SMALL and all(map(_is_known, inputs)):
             elements = shape_arithmetic.fold(primitive, inputs, evaluate)
             return None if elements is None else self.numbers(elements, dtype)
         return None
+
+
+def _recipe(evaluate: Evaluate, primitive: Primitive, *sources: Constant) -> Constant:
+    shape, dtype = primitive.infer(*sources)
+    key = digest(repr((primitive, [source.key for source in sources])).encode())
+    return Constant(key, tuple(map(int, shape)), dtype, partial(evaluate, primitive), sources)
 
 
 def _is_known(tensor: Tensor) -> bool:

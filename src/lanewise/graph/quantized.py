@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
-from lanewise.graph.arrays import Array, DType
+from lanewise.graph.arrays import INT16, Array, DType
 from lanewise.graph.constant import Constant, digest
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class QuantizedWeights(Constant):
-    """Floats that are (integers - zero point) * scale. `sources` holds those three, which broadcast together.
+    """Floats that are `steps` times `scales`, both of the same shape. The steps are int16, within 255 of 0.
 
-    No float is stored: a float kernel computes them as it packs, and an integer kernel can pack the sources.
+    No float is stored: a float kernel computes them as it packs, and an integer kernel packs the steps.
     """
 
-    @classmethod
-    def of_parts(cls, integers: Constant, zero_point: Constant, scale: Constant) -> QuantizedWeights:
-        sources = integers, zero_point, scale
-        key = digest(repr(["dequantized", *(source.key for source in sources)]).encode())
-        return cls(key, integers.shape, scale.dtype, _dequantize, sources)
+    steps: Constant
+    scales: Constant
+
+    def moved(self, move: Callable[[Constant], Constant]) -> QuantizedWeights:
+        floats = move(self)
+        recipe = floats.key, floats.shape, floats.dtype, floats.compute, floats.sources
+        return QuantizedWeights(*recipe, steps=move(self.steps), scales=move(self.scales))
+
+
+def dequantized(integers: Constant, zero_point: Constant, scale: Constant) -> Constant:
+    """(integers - zero point) * scale, which broadcast to the shape of the integers."""
+    shape, sources = integers.shape, (integers, zero_point, scale)
+    key = digest(repr(["dequantized", *(source.key for source in sources)]).encode())
+    if not is_byte(integers.dtype) or zero_point.dtype != integers.dtype:
+        return Constant(key, shape, scale.dtype, _dequantize, sources)
+    steps = Constant(f"{key} steps", shape, INT16, partial(np.subtract, dtype=INT16), sources[:2])
+    scales = Constant(f"{key} scales", shape, scale.dtype, partial(np.broadcast_to, shape=shape), (scale,))
+    return QuantizedWeights(key, shape, scale.dtype, _dequantize, sources, steps=steps, scales=scales)
 
 
 def _dequantize(integers: Array, zero_point: Array, scale: Array) -> Array:
@@ -29,6 +47,10 @@ def _dequantize(integers: Array, zero_point: Array, scale: Array) -> Array:
 def narrow_integer(bits: int, signed: bool) -> DType:
     """An integer of under 8 bits. It takes a byte, and equals int8 or uint8 to all but `limits`."""
     return np.dtype(np.int8 if signed else np.uint8, metadata={"bits": bits})
+
+
+def is_byte(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 1
 
 
 def bits_of(dtype: DType) -> int:

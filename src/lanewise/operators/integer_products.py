@@ -1,6 +1,7 @@
-"""Matrix products and convolutions of integers, with exact int32 results, on the float kernels.
+"""Matrix products and convolutions of integers, with exact int32 results, in float arithmetic.
 
 A float32 sum of integers is exact while it stays within 2^24. A product that could pass that is taken in parts.
+Where a backend multiplies integers, a pass has each part do so.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: T
         raise ShapeError(f"cannot multiply {list(a.shape)} by {list(b.shape)}: the inner sizes differ")
 
     def part(start: Dim, count: Dim) -> Tensor:
-        return matmul(left.slice(a.rank - 1, start, count), right.slice(axis, start, count))
+        return matmul(left.slice(a.rank - 1, start, count), right.slice(axis, start, count), exact=True)
 
     return _in_exact_parts(part, right.move_axis(axis, 0).unsqueeze(1))
 

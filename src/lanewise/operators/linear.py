@@ -11,11 +11,12 @@ _LARGEST_DETERMINANT = 256
 
 
 @operator("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
+def matmul(a: Tensor, b: Tensor, *, exact: bool = False) -> Tensor:
+    """`exact` is not ONNX's: integer products ask for it."""
     if not a.rank or not b.rank:
         raise ShapeError(f"cannot multiply {list(a.shape)} by {list(b.shape)}: each needs at least one axis")
     rows, columns = a.unsqueeze(0) if a.rank == 1 else a, b.unsqueeze(1) if b.rank == 1 else b
-    return rows.apply(MatMul(), columns).squeeze([-2] * (a.rank == 1) + [-1] * (b.rank == 1))
+    return rows.apply(MatMul(exact), columns).squeeze([-2] * (a.rank == 1) + [-1] * (b.rank == 1))
 
 
 @operator("Gemm")

@@ -4,7 +4,7 @@ from lanewise.errors import ModelError, ShapeError
 from lanewise.formats.onnx.tensors import stored_type
 from lanewise.graph.arrays import FLOAT32, FLOAT64, UINT8
 from lanewise.graph.primitives import broadcast, with_axis
-from lanewise.graph.quantized import QuantizedWeights, limits
+from lanewise.graph.quantized import dequantized, limits
 from lanewise.graph.sizes import ceil_div
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.registry import operator
@@ -58,7 +58,7 @@ def dequantize_by(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor
     if broadcast(x.shape, factor.shape, zero.shape) != x.shape:
         raise ShapeError(f"the scales and the zero points do not broadcast to {list(x.shape)}")
     if x.constant and zero.constant and factor.constant:
-        return x.builder.constant(QuantizedWeights.of_parts(x.constant, zero.constant, factor.constant))
+        return x.builder.constant(dequantized(x.constant, zero.constant, factor.constant))
     return (x.cast(FLOAT32) - zero.cast(FLOAT32)) * factor
 
 

@@ -17,7 +17,7 @@ from lanewise.graph.tensor import Tensor
 def fold_affine(graph: Graph) -> Graph:
     rewritten: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        if isinstance(node.primitive, Conv) and node.inputs[1].constant and node.output.dtype == np.float32:
+        if isinstance(node.primitive, Conv) and node.inputs[1].constant and node.inputs[0].dtype == np.float32:
             rewritten |= _folded(graph, node)
     return graph.with_nodes(new for node in graph.nodes for new in rewritten.get(node, [node]))
 

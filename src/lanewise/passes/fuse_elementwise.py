@@ -13,29 +13,30 @@ _TAKES_A_TAIL = (Conv, MatMul, Normalize, Pool, Reduce)
 _MOST_CALLS = 32
 
 
-def fuse_elementwise(graph: Graph) -> Graph:
+def fuse_elementwise(graph: Graph, converting: bool) -> Graph:
+    """A tail gives the type of its node's result, unless tails may be `converting`."""
     # Groups grow backwards from their last node, so every reader of a result is placed before its producer.
     groups: dict[Node, list[Node]] = {}
     root_of: dict[Node, Node] = {}
     for node in reversed(graph.nodes):
         roots = {root_of[reader] for reader in graph.consumers[node.output]}
         root = roots.pop() if len(roots) == 1 and node.output not in graph.outputs else node
-        if root is not node and not _may_join(graph, node, groups[root]):
+        if root is not node and not _may_join(graph, node, groups[root], converting):
             root = node
         root_of[node] = root
         groups.setdefault(root, []).append(node)
     return graph.with_nodes(_fused(groups[node][::-1]) for node in graph.nodes if node in groups)
 
 
-def _may_join(graph: Graph, node: Node, group: list[Node]) -> bool:
+def _may_join(graph: Graph, node: Node, group: list[Node], converting: bool) -> bool:
     if not all(map(_is_elementwise, graph.consumers[node.output])):
         return False
     if not same_shape(node.output.shape, group[0].output.shape):
         return False
     if _is_elementwise(node):
         return len(group) < _MOST_CALLS
-    takes_tail = isinstance(node.primitive, _TAKES_A_TAIL) and node.output.dtype == group[0].output.dtype
-    return takes_tail and all(map(_is_elementwise, group))
+    fits = converting or node.output.dtype == group[0].output.dtype
+    return fits and isinstance(node.primitive, _TAKES_A_TAIL) and all(map(_is_elementwise, group))
 
 
 def _is_elementwise(node: Node) -> bool:

@@ -1,10 +1,16 @@
 """The order of the passes."""
 
+from collections.abc import Callable
+from functools import partial
+
 from lanewise.graph.graph import Graph
 from lanewise.passes.extend_concats import extend_concats
 from lanewise.passes.fold_affine import fold_affine
 from lanewise.passes.fold_pads import fold_pads
 from lanewise.passes.fuse_elementwise import fuse_elementwise
+from lanewise.passes.keep_integers import keep_integers
+from lanewise.passes.narrow_floats import narrow_floats
+from lanewise.passes.operands import Operands
 from lanewise.passes.recover_groups import recover_groups
 from lanewise.passes.recover_normalize import recover_normalize
 from lanewise.passes.recover_rows import recover_rows
@@ -12,17 +18,22 @@ from lanewise.passes.sink_transposes import sink_transposes
 from lanewise.passes.widen_halves import widen_halves
 
 
-def optimize(graph: Graph) -> Graph:
-    for rewrite in (
+def optimize(graph: Graph, operands: Operands | None = None) -> Graph:
+    """`operands` are those of the backend that is asked first, if its kernels take more than float32."""
+    narrow = operands or Operands()
+    rewrites: tuple[Callable[[Graph], Graph], ...] = (
         widen_halves,
         recover_normalize,
         sink_transposes,
         recover_groups,
         recover_rows,
         fold_pads,
+        partial(keep_integers, operands=narrow),
         fold_affine,
+        partial(narrow_floats, operands=narrow),
         extend_concats,
-        fuse_elementwise,
-    ):
+        partial(fuse_elementwise, converting=operands is not None),
+    )
+    for rewrite in rewrites:
         graph = rewrite(graph)
     return graph

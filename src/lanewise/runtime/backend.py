@@ -13,6 +13,7 @@ from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph, Node
 from lanewise.graph.primitives import Primitive
 from lanewise.graph.sizes import Binding
+from lanewise.passes.operands import Operands
 
 Context = TypeVar("Context")
 
@@ -60,6 +61,13 @@ class RepeatablePlan(Protocol):
 
 class Program(Protocol):
     def resize(self, sizes: Binding) -> Plan: ...
+
+
+@runtime_checkable
+class NarrowBackend(Protocol):
+    """A backend whose products take more types than float32, and whose tails may change the type of a result."""
+
+    operands: Operands
 
 
 class Backend(Protocol):

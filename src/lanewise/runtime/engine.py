@@ -17,7 +17,7 @@ from lanewise.graph.builder import Builder, Evaluate
 from lanewise.graph.sizes import TYPICAL_LENGTH, Binding
 from lanewise.graph.tensor import Tensor
 from lanewise.passes.pipeline import optimize
-from lanewise.runtime.backend import Backend
+from lanewise.runtime.backend import Backend, NarrowBackend
 from lanewise.runtime.cuts import Body, Cut, Likely, Loop
 from lanewise.runtime.handover import Handover, Signature
 from lanewise.runtime.inputs import Inputs, Names
@@ -170,7 +170,8 @@ class Trace:
         self.loops: list[tuple[Loop, Link]] = []
         result = stage.body(builder, self.inputs.tensors)
         outputs = self._link(workshop, result) if isinstance(result, Cut) else result
-        graph = optimize(builder.finish(outputs))
+        first = workshop.backends[0]
+        graph = optimize(builder.finish(outputs), first.operands if isinstance(first, NarrowBackend) else None)
         self.schedule = Schedule(graph, workshop.backends, owned=self.following is None)
 
     def resize(self, sizes: Binding) -> Run:

@@ -11,6 +11,7 @@ from lanewise import Session, UnsupportedError
 from lanewise.backends.cpu import backend
 from lanewise.backends.cpu.codegen import jit
 from lanewise.backends.cpu.codegen.target import named_target
+from support import emulated
 from support.net import Net, Open
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors, and reads ELF objects")
@@ -98,17 +99,18 @@ def undefined_symbols(elf):
 
 
 @on_x86
-@pytest.mark.parametrize("processor", ["haswell", "skylake-avx512"])
+@pytest.mark.parametrize("processor", ["haswell", "znver5"])
 @pytest.mark.parametrize("family", CASES)
 def test_kernels_compile_for_other_processors_and_call_no_library(monkeypatch, processor, family):
     """Each kernel is compiled for the named processor, and what runs is the same source compiled for the host."""
-    target, host, load = named_target(processor), backend.default_target(), jit.load
+    target = named_target(processor)
     monkeypatch.setattr(backend, "default_target", lambda: target)
 
-    def compile_for_both(source, _):
+    def compile_for_target(source):
         assert undefined_symbols(jit.compile_object(source, target)) == 0
-        return load(source, host)
 
-    monkeypatch.setattr(jit, "load", compile_for_both)
+    emulated.install(monkeypatch, compile_for_target)
     draw = Draw(1)
-    assert Session(draw.build(family)).run(draw.net.feeds[0])
+    model = draw.build(family)
+    for precision in backend.precisions():
+        assert Session(model, precision=precision).run(draw.net.feeds[0])

@@ -18,6 +18,7 @@ from lanewise.backends.cpu.layout import Layout
 from lanewise.backends.cpu.memory import Memory
 from lanewise.backends.cpu.view import Fixed, View
 from lanewise.graph.arrays import Array
+from lanewise.graph.constant import Constant
 from lanewise.graph.expression import Expression
 from lanewise.graph.graph import Graph, Node
 from lanewise.graph.sizes import Dim, Size, same
@@ -61,8 +62,9 @@ class Lowering:
         assert constant
         return self._fixed((constant.key, form), lambda: pack(constant.array()))
 
-    def zeros(self, count: int) -> View:
-        return self._fixed(("zeros", count), lambda: np.zeros(count, np.float32))
+    def fixed(self, array: Array) -> View:
+        """A small array that a kernel needs."""
+        return self._fixed(Constant.of(array).key, lambda: array)
 
     def allocate(self, tensor: Tensor, order: Sequence[int]) -> View:
         self.views[tensor] = self.layout.home(tensor, order)

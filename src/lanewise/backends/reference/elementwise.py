@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.graph.arrays import Array
+from lanewise.graph.arrays import BFLOAT16, FLOAT32, Array, DType
 from lanewise.graph.expression import Call, Expression
+
+_BFLOAT_NAN = 0x7FC0
 
 
 def evaluate_expression(expression: Expression, operands: Sequence[Array]) -> Array:
@@ -35,11 +37,24 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floor": np.floor, "ceil": np.ceil, "round": np.rint,
     "equal": np.equal, "less": np.less, "less_equal": np.less_equal,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "where": np.where, "cast": lambda x: x, "narrow": lambda x: x,
+    "where": np.where, "narrow": lambda x: x,
 }  # fmt: skip
 
 
+def cast(x: Array, dtype: DType) -> Array:
+    """bfloat16 is rounded to the nearest, and to even at a tie."""
+    if x.dtype == BFLOAT16:
+        x = np.asarray(x.view(np.uint16).astype(np.uint32) << 16).view(FLOAT32)
+    if dtype != BFLOAT16:
+        return x.astype(dtype, copy=False)
+    bits = x.astype(FLOAT32).view(np.uint32)
+    upper = np.where(np.isnan(x), _BFLOAT_NAN, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    return upper.astype(np.uint16).view(BFLOAT16)
+
+
 def _call(call: Call, arguments: list[Array]) -> Array:
+    if call.function == "cast":
+        return cast(np.asarray(arguments[0]), call.dtype)
     if call.function == "bitcast":
         return np.asarray(arguments[0]).view(call.dtype)
     return np.asarray(_FUNCTIONS[call.function](*arguments)).astype(call.dtype, copy=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.backends.reference.elementwise import evaluate_expression
+from lanewise.backends.reference.elementwise import cast, evaluate_expression
 from lanewise.backends.reference.recurrence import recur
 from lanewise.backends.reference.roi_align import roi_align
 from lanewise.backends.reference.roi_pool import roi_pool
@@ -13,7 +13,7 @@ from lanewise.backends.reference.selection import non_zero, rank, suppress, top_
 from lanewise.backends.reference.windows import convolve, taps
 from lanewise.errors import ShapeError
 from lanewise.graph import primitives as p
-from lanewise.graph.arrays import Array
+from lanewise.graph.arrays import FLOAT32, Array
 
 
 def evaluate(primitive: p.Primitive, *arrays: Array) -> Array:
@@ -137,13 +137,13 @@ def _resample(resample: p.Resample, x: Array, positions: Array, weights: Array) 
 
 
 @_compute.register
-def _matmul(_: p.MatMul, a: Array, b: Array) -> Any:
-    return _wide(a) @ _wide(b)
+def _matmul(product: p.MatMul, a: Array, b: Array) -> Any:
+    return _operand(product, a) @ _operand(product, b)
 
 
 @_compute.register
 def _conv(conv: p.Conv, x: Array, weights: Array) -> Array:
-    return convolve(_wide(x), _wide(weights), conv.windows, conv.groups)
+    return convolve(_operand(conv, x), _operand(conv, weights), conv.windows, conv.groups, conv.fill)
 
 
 @_compute.register
@@ -155,6 +155,10 @@ def _pool(pool: p.Pool, x: Array) -> Any:
 
 def _wide(x: Array) -> Array:
     return x.astype(np.float64) if x.dtype.kind == "f" else x
+
+
+def _operand(product: p.MatMul | p.Conv, x: Array) -> Array:
+    return _wide(x if product.total is None else cast(x, FLOAT32))
 
 
 def _checked(indices: Array, size: int) -> Array:

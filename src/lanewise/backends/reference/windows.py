@@ -20,10 +20,10 @@ def taps(x: Array, windows: Sequence[Window], fill: float) -> Iterator[tuple[tup
         yield tap, padded[:, :, *picks]
 
 
-def convolve(x: Array, weights: Array, windows: Sequence[Window], groups: int) -> Array:
+def convolve(x: Array, weights: Array, windows: Sequence[Window], groups: int, fill: int) -> Array:
     outputs, channels = weights.shape[:2]
     result = np.zeros((), x.dtype)
-    for tap, met in taps(x, windows, 0):
+    for tap, met in taps(x, windows, fill):
         filters = weights.transpose(*range(2, weights.ndim), 0, 1)[tap].reshape(groups, outputs // groups, channels)
         pixels = met.reshape(len(x), groups, channels, int(np.prod(met.shape[2:])))
         result = result + (filters @ pixels).reshape(len(x), outputs, *met.shape[2:])

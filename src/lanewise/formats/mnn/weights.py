@@ -12,7 +12,7 @@ from lanewise.formats.mnn.fields import Fields
 from lanewise.formats.mnn.storage import Storage
 from lanewise.graph.arrays import FLOAT32, Array
 from lanewise.graph.constant import Constant
-from lanewise.graph.quantized import QuantizedWeights
+from lanewise.graph.quantized import dequantized
 
 INT8 = np.dtype(np.int8)
 _SPARSEST = 1024
@@ -99,7 +99,7 @@ class Weights:
         if offsets is None and scales.size == shape[0]:
             by_channel = storage.floats(scales, *scales.shape, *[1] * (len(shape) - 1))
             zero = Constant.of(np.zeros((), INT8))
-            return QuantizedWeights.of_parts(storage.lazy(shape, INT8, self.read), zero, by_channel)
+            return dequantized(storage.lazy(shape, INT8, self.read), zero, by_channel)
         shift = 0 if offsets is None else offsets[:, None]
         return storage.lazy(shape, FLOAT32, lambda: self.read().reshape(scales.size, -1) * scales[:, None] + shift)
 

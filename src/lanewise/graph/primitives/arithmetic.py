@@ -68,10 +68,16 @@ class Normalize(Primitive):
 class MatMul(Primitive):
     """[..., rows, depth] by [..., depth, columns]. The leading axes broadcast."""
 
+    exact: bool = False
+    """Whether whole numbers must give whole sums."""
+    total: DType | None = None
+    """The type of the sums, if the operands are narrower. No such integer is further than 255 from 0."""
+
     def infer(self, a: Typed, b: Typed) -> Result:
         if a.shape[-1] != b.shape[-2]:
             raise ShapeError(f"cannot multiply {list(a.shape)} by {list(b.shape)}: the inner sizes differ")
-        return (*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), one_type(a, b)
+        dtype = one_type(a, b) if self.total is None else self.total
+        return (*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), dtype
 
 
 def extremes(dtype: DType) -> tuple[float, float]:

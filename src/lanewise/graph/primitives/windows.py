@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lanewise.errors import ModelError, ShapeError
+from lanewise.graph.arrays import DType
 from lanewise.graph.primitives.base import Primitive, Result, Typed, one_type
 from lanewise.graph.sizes import Dim, Shape
 
@@ -39,12 +40,15 @@ class Window:
 
 @dataclass(frozen=True)
 class Conv(Primitive):
-    """[batch, channels, ...] by weights [outputs, channels / groups, ...], padded with zeros."""
+    """[batch, channels, ...] by weights [outputs, channels / groups, ...], padded with `fill`."""
 
     windows: tuple[Window, ...]
     groups: int
     exact: bool = False
     """Whether whole numbers must give whole sums, which rules out Winograd's fractions."""
+    total: DType | None = None
+    """As for `MatMul`."""
+    fill: int = 0
 
     def infer(self, x: Typed, weights: Typed) -> Result:
         positions = _positions(x, self.windows)
@@ -55,7 +59,7 @@ class Conv(Primitive):
             raise ModelError(f"{outputs} output channels do not divide into {self.groups} groups")
         if x.shape[1] != channels * self.groups:
             raise ShapeError(f"expected {channels * self.groups} channels, got the shape {list(x.shape)}")
-        return (x.shape[0], outputs, *positions), one_type(x, weights)
+        return (x.shape[0], outputs, *positions), one_type(x, weights) if self.total is None else self.total
 
 
 @dataclass(frozen=True)

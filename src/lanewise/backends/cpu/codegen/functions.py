@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable, Sequence
 
 from lanewise.backends.cpu.codegen import halves
+from lanewise.backends.cpu.codegen.dots import x86
 from lanewise.backends.cpu.codegen.values import Value
-from lanewise.graph.arrays import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType
+from lanewise.graph.arrays import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, DType
 from lanewise.graph.expression import Call
 
 _LN2_HIGH = 0.693359375
@@ -33,7 +34,7 @@ _TURNS_PER_RADIAN = [
 
 def apply(call: Call, arguments: list[Value]) -> Value:
     if call.function == "cast":
-        return _cast(arguments[0], call.dtype)
+        return cast(arguments[0], call.dtype)
     if call.function == "bitcast":
         return arguments[0].bits_as(call.dtype)
     return _FUNCTIONS[call.function](*arguments)
@@ -158,7 +159,11 @@ def _with_nan_of(source: Value, value: Value) -> Value:
     return (value.bits_as(bits) | source.is_nan().sign_mask(bits)).bits_as(value.dtype)
 
 
-def _cast(x: Value, dtype: DType) -> Value:
+def cast(x: Value, dtype: DType) -> Value:
+    if x.dtype == BFLOAT16:
+        x = (x.bits_as(INT16).cast(INT32) << 16).bits_as(FLOAT32)
+    if dtype == BFLOAT16:
+        return x86.to_bfloat16(x)
     x = halves.widen(x) if x.dtype == FLOAT16 else x
     return halves.narrow(x.cast(FLOAT32)) if dtype == FLOAT16 else x.cast(dtype)
 

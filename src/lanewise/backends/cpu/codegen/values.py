@@ -199,6 +199,8 @@ class Value:
 
     def regrouped(self, dtype: DType) -> Value:
         """The same bits, in lanes of another width."""
+        if dtype == self.dtype:
+            return self
         lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
         return self.function.compute(f"bitcast {self} to {type_name(dtype, lanes)}", dtype, lanes)
 

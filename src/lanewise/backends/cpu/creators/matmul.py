@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from lanewise.backends.cpu.creators.support import unless_float32
+from lanewise.backends.cpu.codegen.dots import Dot
+from lanewise.backends.cpu.creators.operands import decline_product, dot_for, in_words, whole_words
 from lanewise.backends.cpu.kernels.pack import pack
 from lanewise.backends.cpu.kernels.product import Product, multiply
-from lanewise.backends.cpu.kernels.tile import Tile, choose_tile, pack_panels
+from lanewise.backends.cpu.kernels.tile import Tile, choose_tile, pack_words
 from lanewise.backends.cpu.lowering import Lowering, creators
 from lanewise.backends.cpu.view import View
 from lanewise.graph.graph import Node
@@ -18,28 +19,31 @@ _OPEN_SIZE = 768
 """Stands in for an open size: a multiple of every good tile."""
 
 
-@creators.register(MatMul, unless_float32)
+@creators.register(MatMul, decline_product)
 def create_matmul(lowering: Lowering, node: Node, _: MatMul) -> None:
     left, right = node.inputs
-    shape = node.output.shape
-    a = lowering.view(left).expand((*shape[:-1], left.shape[-1]))
+    shape, dot = node.output.shape, dot_for(lowering, node)
+    a = in_words(lowering, lowering.view(left), dot, left.rank - 1, range(left.rank), {})
+    a = a.expand((*shape[:-1], a.shape[-1]))
     # Where B is one matrix for the whole batch, the batch is just more rows.
     batch = 0 if same(product(right.shape[:-2]), 1) else len(shape) - 2
-    tile = tile_for(lowering, a, range(batch, len(shape) - 1), shape[-1])
+    tile = tile_for(lowering, a, range(batch, len(shape) - 1), shape[-1], dot)
     if right.constant:
-        b = lowering.packed(right, ("panels", tile.width), lambda array: pack_panels(array, tile.width))
+        b = lowering.packed(
+            right, ("panels", tile.width), lambda array: pack_words(whole_words(array, -2, dot), tile)
+        )
     else:
         b = pack_at_run_time(lowering, lowering.view(right), right.rank - 2, tile.width)
     b = b.expand(shape[:-2] + b.shape[-3:]).transpose([*range(batch), -3, -2, -1])
     lowering.launch(multiply, Product(a, b, lowering.sink(node, range(len(shape))), tile))
 
 
-def tile_for(lowering: Lowering, a: View, row_axes: Sequence[int], columns: Dim) -> Tile:
+def tile_for(lowering: Lowering, a: View, row_axes: Sequence[int], columns: Dim, dot: Dot) -> Tile:
     [rows], runs = a.extents([row_axes]), a.runs(row_axes)
     width = columns if isinstance(columns, int) else _OPEN_SIZE
     if isinstance(rows, int) and len(runs) <= 1 and is_fixed(tuple(runs)):
-        return choose_tile(lowering.target, rows, width)
-    return choose_tile(lowering.target, rows if isinstance(rows, int) else _OPEN_SIZE, width, _SEPARATE_ROWS)
+        return choose_tile(lowering.target, rows, width, dot=dot)
+    return choose_tile(lowering.target, rows if isinstance(rows, int) else _OPEN_SIZE, width, _SEPARATE_ROWS, dot)
 
 
 def pack_at_run_time(lowering: Lowering, b: View, batch_axes: int, width: int) -> View:

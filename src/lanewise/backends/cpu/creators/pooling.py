@@ -11,7 +11,10 @@ from lanewise.graph.sizes import ceil_div
 
 
 def _decline_pool(node: Node) -> str | None:
-    return unless_float32(node) if node.output.rank == 4 else "no kernel for pooling over more than two axes"
+    assert isinstance(node.primitive, Pool)
+    if node.output.rank != 4:
+        return "no kernel for pooling over more than two axes"
+    return None if node.primitive.kind == "max" and node.inputs[0].dtype.kind in "iu" else unless_float32(node)
 
 
 @creators.register(Pool, _decline_pool)

@@ -14,8 +14,8 @@ from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, maximum, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.view import View
-from lanewise.graph.arrays import FLOAT32, INT64
-from lanewise.graph.primitives import Window
+from lanewise.graph.arrays import FLOAT32, INT64, DType
+from lanewise.graph.primitives import Window, extremes
 from lanewise.graph.sizes import Dim, ceil_div, is_fixed, larger, round_up, smaller, typical
 
 _TAPS_PER_ITEM = 2**16
@@ -26,7 +26,7 @@ _MOST_EDGE_TILES = 4
 @dataclass(frozen=True)
 class Sliding:
     x: View
-    """[images, height, width, channels], of any type. Results are float32."""
+    """[images, height, width, channels], of floats or of small integers"""
     sink: Sink
     windows: tuple[Window, ...]
     kind: Literal["max", "sum"]
@@ -34,6 +34,10 @@ class Sliding:
     """[vectors of channels, height, group, width, lanes], to multiply each tap of a sum by."""
     group: int = 1
     """How many neighbouring channels are summed into each. It divides the lanes."""
+
+    @property
+    def total(self) -> DType:
+        return self.x.dtype if self.kind == "max" else FLOAT32
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def slide(k: Kernel, job: Sliding) -> None:
     weights = k.access(job.weights) if job.weights else None
     images, height, width, channels = job.sink.output.shape
     taps_per_row = width * channels * down.size * across.size * job.group
-    initial = k.constant(-math.inf if job.kind == "max" else 0, FLOAT32, k.lanes)
+    initial = k.constant(extremes(job.total)[0] if job.kind == "max" else 0, job.total, k.lanes)
     for image, row in k.nest(k.share_evenly([images, height], ceil_div(_TAPS_PER_ITEM, taps_per_row))):
         top = row * down.stride - k.size(down.before)
         rows = _taps_inside(down, top, k.size(job.x.shape[1]))
@@ -87,9 +91,9 @@ def _add_row(k: Kernel, job: Sliding, stretch: _Stretch, row: _Row, totals: list
     def pixel_at(column: Index) -> Value:
         pointer = row.pixels + column * row.pitch
         if isinstance(row.member, Value):
-            return (pointer + row.member).broadcast().cast(FLOAT32)
+            return (pointer + row.member).broadcast().cast(job.total)
         picks = [lane - lane % job.group + row.member for lane in range(k.lanes)]
-        pixel = pointer.load(row.count).cast(FLOAT32)
+        pixel = pointer.load(row.count).cast(job.total)
         return pixel.shuffle(picks) if job.group > 1 else pixel
 
     def weight_at(tap: Index) -> Value | None:

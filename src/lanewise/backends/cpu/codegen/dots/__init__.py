@@ -9,5 +9,5 @@ __all__ = ["FLOATS", "Dot", "dots_of"]
 
 
 def dots_of(target: Target) -> dict[DType, Dot]:
-    """By the type of A's elements."""
-    return {dot.left: dot for dot in (FLOATS, *(x86 if target.is_x86 else neon).dots(target))}
+    """By the type of B's elements."""
+    return {dot.right: dot for dot in (FLOATS, *(x86 if target.is_x86 else neon).dots(target))}

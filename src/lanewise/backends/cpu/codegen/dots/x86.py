@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lanewise.backends.cpu.codegen.dots.dot import Dot
 from lanewise.backends.cpu.codegen.target import Target
-from lanewise.backends.cpu.codegen.values import Value, joined
+from lanewise.backends.cpu.codegen.values import Value, joined, type_name
 from lanewise.graph.arrays import BFLOAT16, INT8, INT16, INT32, UINT8
 
 _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
@@ -18,6 +18,13 @@ def dots(target: Target) -> Iterator[Dot]:
         yield Dot(INT16, INT16, _pairs_then_sum, cost=1.2, latency=1, spare=1)
     if "avx512bf16" in target.features:
         yield Dot(BFLOAT16, BFLOAT16, _bfloats, latency=6.5)
+
+
+def to_bfloat16(x: Value) -> Value:
+    """One instruction where there is a dot for the result. Anywhere else, LLVM would call a library."""
+    kind = "bfloat" if x.lanes == 1 else f"<{x.lanes} x bfloat>"
+    rounded = x.function.pure(f"fptrunc {x} to {kind}")
+    return x.function.compute(f"bitcast {kind} {rounded} to {type_name(BFLOAT16, x.lanes)}", BFLOAT16, x.lanes)
 
 
 def _bytes(a: Value, b: Value, sums: Value) -> Value:

@@ -1,0 +1,86 @@
+"""Quantised models multiply integers exactly, and stay in integers between layers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from lanewise import Session
+from lanewise.graph.primitives import Conv, MatMul
+from support.compare import assert_all_close
+from support.net import Net
+from support.quantized import Layers
+
+
+def test_a_block_is_one_kernel_a_layer_with_no_float_between(integer_cpu, executions):
+    net = Net()
+    layers = Layers(net)
+    x = layers.rounded(net.input(1, 16, 9, 9))
+    y = layers.rounded(net.Clip(layers.conv(x, 48, 16, 1, 1), 0.0, 6.0), zero_point=np.uint8(0))
+    y = layers.rounded(layers.conv(y, 48, 1, 3, 3, group=48))
+    y = layers.rounded(layers.conv(y, 16, 48, 1, 1), zero_point=np.uint8(7))
+    y = layers.rounded(net.MaxPool(y, kernel_shape=[2, 2]), zero_point=np.uint8(7))
+    integer_cpu.run(integer_cpu.session(net.model(layers.conv(y, 5, 16, 1, 1))), net.feeds[0])
+    *inner, last = dict.fromkeys(each.node for each in executions)
+    assert [node.origin.op for node in inner][:5] == ["QuantizeLinear", "Conv", "Conv", "Conv", "MaxPool"]
+    assert all(node.output.dtype.kind in "iu" for node in inner)
+    assert (last.primitive.total, len(inner)) == (np.int32, 5)
+
+
+@pytest.mark.parametrize(("channels", "side"), [(14, 24), (64, 24), (64, 4), (700, 6)])
+@pytest.mark.parametrize("weights", [(np.int8, 0), (np.uint8, 0), (np.uint8, 255)])
+def test_the_largest_sums_are_exact(integer_cpu, executions, channels, side, weights):
+    """Such operands saturate `vpmaddubsw`, and take Winograd's transforms to the ends of their 16 and 32 bits."""
+    net, (dtype, zero_point) = Net(), weights
+    ends = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    filters, picture = net.random.choice(ends, (32, channels, 3, 3)), np.zeros((4, channels, side, side), np.uint8)
+    filters[0], filters[1], filters[2] = ends[0], ends[1], ends[[[0, 1, 0], [1, 0, 1], [0, 1, 0]],]
+    picture[0], picture[1, :, ::2, 1::2] = 255, 255
+    picture[2:] = net.random.integers(0, 2, (2, 1, side, side)) * 255
+    y = net.ConvInteger(net.given(picture), filters, None, dtype(zero_point), pads=[1] * 4)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(picture, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)
+    )
+    expected = np.einsum("ncyxij,ocij->noyx", windows.astype(float), filters - float(zero_point), optimize=True)
+    assert_array_equal(integer_cpu.run(integer_cpu.session(net.model(y)), net.feeds[0])[y], expected)
+    assert {each.node.primitive.total for each in executions if isinstance(each.node.primitive, Conv)} == {
+        np.dtype("i4")
+    }
+
+
+@pytest.mark.parametrize("channels", [64, 600])
+def test_sums_past_the_range_of_a_transform_take_another(integer_cpu, channels):
+    net = Net()
+    x = net.DequantizeLinear(net.given(np.full((1, channels, 24, 24), 255, np.uint8)), 1.0)
+    y = net.Conv(x, net.DequantizeLinear(np.full((32, channels, 3, 3), -128, np.int8), 1.0))
+    assert_array_equal(
+        integer_cpu.run(integer_cpu.session(net.model(y)), net.feeds[0])[y], -128 * 255 * 9 * channels
+    )
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda net, x, w: (net.Mul(x, net.normal(8)), w),
+        lambda net, x, w: (net.Add(x, 0.01), w),
+        lambda net, x, w: (net.Add(x, 100.0), w),
+        lambda net, x, w: (net.Clip(x, -0.3, 0.3), w),
+        lambda net, x, w: (net.Add(x, x), w),
+        lambda net, x, w: (x, net.Transpose(w)),
+    ],
+)
+def test_what_is_not_on_one_grid_is_multiplied_in_floats(integer_cpu, executions, spoil):
+    net = Net()
+    layers = Layers(net)
+    model = net.model(net.MatMul(*spoil(net, layers.rounded(net.input(5, 8)), layers.filters(8, 8, axis=1))))
+    outputs = integer_cpu.run(integer_cpu.session(model), net.feeds[0])
+    assert_all_close(outputs, Session(model, "reference").run(net.feeds[0]), 1e-6)
+    assert [each.node.primitive.total for each in executions if isinstance(each.node.primitive, MatMul)] == [None]
+
+
+def test_arithmetic_beside_a_quantised_layer_keeps_its_rounding(integer_cpu):
+    net = Net()
+    layers, steps = Layers(net), np.arange(256, dtype=np.uint8)
+    layer = net.MatMul(layers.rounded(net.input(2, 4)), layers.filters(4, 4, axis=1))
+    y = net.Floor(net.Mul(net.Div(net.Cast(net.given(steps), to=1), 49.0), 49.0))
+    outputs = integer_cpu.run(integer_cpu.session(net.model(layer, y)), net.feeds[0])
+    assert_array_equal(outputs[y], np.floor(steps / np.float32(49) * np.float32(49)))
