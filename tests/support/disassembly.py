@@ -31,12 +31,14 @@ class Listing:
             file.write(jit.compile_object(self.source, self.target))
             file.flush()
             command = [OBJDUMP, "--disassemble", "--no-show-raw-insn", file.name]
-            return [line.replace("\t", " ") for line in _INSTRUCTION.findall(subprocess.check_output(command, text=True))]
+            text = subprocess.check_output(command, text=True)
+        return [line.replace("\t", " ") for line in _INSTRUCTION.findall(text)]
 
     @property
     def inner_loops(self):
         """From a branch's target down to that branch, with no other branch between."""
-        branches = [(int(found[1], 16) // 4, at) for at, found in enumerate(map(_BRANCH.match, self.instructions)) if found]
+        matches = enumerate(map(_BRANCH.match, self.instructions))
+        branches = [(int(found[1], 16) // 4, at) for at, found in matches if found]
         before = [-1, *(at for _, at in branches)]
         return [
             self.instructions[start : end + 1]
