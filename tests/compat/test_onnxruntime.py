@@ -243,7 +243,9 @@ def test_a_run_can_call_back(ort):
 
 def test_the_thread_count_reaches_the_backend(monkeypatch):
     counts, create = [], cpu.CpuBackend
-    monkeypatch.setattr(cpu, "CpuBackend", lambda threads: counts.append(threads) or create(threads))
+    monkeypatch.setattr(
+        cpu, "CpuBackend", lambda count, **options: counts.append(count) or create(count, **options)
+    )
     options = compat.SessionOptions()
     options.intra_op_num_threads = 7
     compat.InferenceSession(MODEL, options)
