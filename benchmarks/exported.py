@@ -12,7 +12,7 @@ import numpy as np
 
 import suite
 from lanewise import Session
-from lanewise.export.library import export
+from lanewise.export.library import write_library
 from lanewise.formats.loading import load
 from timing import OURS, print_heading, print_row, race
 
@@ -52,7 +52,7 @@ def linked(folder: Path, threads: int, tensors: Sequence[np.ndarray]) -> Callabl
 def measure(name: str, folder: Path, thread_counts: Sequence[int], rounds: int) -> None:
     path, feeds = suite.network(name)
     start = time.perf_counter()
-    library = export(load(path), folder, shapes={key: array.shape for key, array in feeds.items()})
+    library = write_library(load(path), folder, shapes={key: array.shape for key, array in feeds.items()})
     cells = [name, f"{time.perf_counter() - start:.1f}", f"{library.code_bytes / 1e3:.0f}"]
     cells += [f"{size / 1e6:.1f}" for size in (library.constant_bytes, library.workspace_bytes)]
     inputs = [np.ascontiguousarray(feeds[port.name]) for port in library.inputs]

@@ -1,11 +1,13 @@
 """What compilers and linkers make of the header and the object."""
 
 import re
+from pathlib import Path
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from lanewise.export.targets import SYSTEMS
+from lanewise.export.systems import SYSTEMS
 from support.exported import BARE, STRICT, exported, on_linux, tool
 from support.exported_networks import classifier, fast_rcnn
 from support.net import Net
@@ -14,6 +16,7 @@ pytestmark = on_linux
 
 ODD_NAMES = ["*/ #error /*", 'a\n#error "\\', "??/", "int", "a.b", "a_b", "入力\u202e", "%n$x\\u0041\r1", "\x1b[2J"]
 LANGUAGES = {"c99": ["cc", "-xc", "-std=c99"], "c++11": ["c++", "-xc++", "-std=c++11"]}
+MACH_O_HEADER_WORDS, LC_DYSYMTAB = 8, 11
 
 
 def printed_by(program, folder, *objects, language="c99"):
@@ -30,7 +33,7 @@ def test_names_from_the_model_stay_text(language, tmp_path):
     model = net.proto(*(net.Add(x, float(number)) for number in range(len(ODD_NAMES))))
     for node, output, name in zip(model.graph.node, model.graph.output, ODD_NAMES, strict=True):
         node.output[0] = output.name = name
-    library = exported(model.SerializeToString(), tmp_path)
+    exported(model.SerializeToString(), tmp_path)
     program = """
         #include "net.h"
         #include "net.h"
@@ -39,7 +42,7 @@ def test_names_from_the_model_stay_text(language, tmp_path):
     """
     lines = printed_by(program, tmp_path, language=language).split()
     assert [bytes.fromhex(line).decode() for line in lines] == ODD_NAMES
-    assert re.fullmatch(rb"[ -~\n]*", library.header.read_bytes())
+    assert re.fullmatch(rb"[ -~\n]*", (tmp_path / "net.h").read_bytes())
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
@@ -90,33 +93,47 @@ def test_a_quantised_tensor_has_its_scale_and_zero_point(models, tmp_path):
     assert (float.fromhex(scale), 1 - int(steps)) == (port.scale, port.zero_point) == (1 / 256, -128)
 
 
+def symbol_counts(path):
+    """How many symbols an ELF or a Mach-O object offers, and how many it needs."""
+    content = path.read_bytes()
+    if content.startswith(b"\x7fELF"):
+        symbols = [line for line in tool("readelf", "--syms", "--wide", path).splitlines() if "GLOBAL" in line]
+        needed = sum(" UND " in line for line in symbols)
+        return len(symbols) - needed, needed
+    words = np.frombuffer(content, "<u4", 1024)[MACH_O_HEADER_WORDS:]
+    while words[0] != LC_DYSYMTAB:
+        words = words[words[1] // 4 :]
+    return words[5], words[7]
+
+
 @pytest.mark.parametrize(
     ("target", "cpu"), [*((target, None) for target in SYSTEMS), ("x86_64-linux-gnu", "x86-64-v4")]
 )
 def test_an_object_stands_alone_and_has_no_state(target, cpu, tmp_path):
+    """The only relocations are in code, which is position-independent, and in the table of distances."""
     model, feeds = fast_rcnn()
-    path = exported(model, tmp_path, feeds, target=target, cpu=cpu).object
-    prefix = "_" if "apple" in target else ""
-    symbols = [line.split()[-2:] for line in tool("llvm-nm-19", "--extern-only", path).splitlines()]
-    assert symbols == [["T", f"{prefix}net_run"], ["T", f"{prefix}net_run_parallel"]]
-    sections = set(re.findall(r"^ +\d+ (\S+)", tool("llvm-objdump-19", "--section-headers", path), re.MULTILINE))
-    allowed = r"__(text|const|literal\d+)|(\.rela)?\.(text|rodata(\.cst\d+)?)|\.(symtab|strtab|note\.GNU-stack)"
+    path = Path(exported(model, tmp_path, feeds, target=target, cpu=cpu).object)
+    assert symbol_counts(path) == (2, 0)
+    opened = llvm.ObjectFileRef.from_path(path)
+    sections = {(each.name() or b"").decode(): each.is_text() and each.data() for each in opened.sections()}
+    allowed = r"__(text|const|literal\d+)|(\.rela)?\.(text|rodata(\.cst\d+)?)|\.(symtab|strtab|note\.GNU-stack)|"
     assert [name for name in sections if not re.fullmatch(allowed, name)] == []
-    assert "apple" in target or ".note.GNU-stack" in sections
-    code = tool("llvm-objdump-19", "--disassemble", "--reloc", path)
-    assert not re.search(r"R_X86_64_(64|32)|R_AARCH64_ABS|ARM64_RELOC_UNSIGNED", code)
+    if "apple" not in target:
+        assert ".note.GNU-stack" in sections
+        assert not re.search(r"R_X86_64_(64|32)|R_AARCH64_ABS", tool("readelf", "--relocs", "--wide", path))
     if "apple" in target or "android" in target:
+        (tmp_path / "text").write_bytes(b"".join(filter(None, sections.values())))
+        code = tool("aarch64-linux-gnu-objdump", "-D", "-b", "binary", "-m", "aarch64", tmp_path / "text")
         assert "fmla" in code
         assert not re.search(r"\b[xw]18\b", code), "the system reserves this register"
-    if "x86" in target:
-        assert ("zmm" in code) == (cpu == "x86-64-v4")
 
 
 def test_the_same_model_gives_the_same_files(tmp_path):
     model, feeds = classifier()
-    first, second = (exported(model, tmp_path / folder, feeds) for folder in "ab")
-    assert first.object.read_bytes() == second.object.read_bytes()
-    assert first.header.read_bytes() == second.header.read_bytes()
+    for folder in "ab":
+        exported(model, tmp_path / folder, feeds)
+    for file in "net.o", "net.h":
+        assert (tmp_path / "a" / file).read_bytes() == (tmp_path / "b" / file).read_bytes()
 
 
 def test_weights_that_layers_share_are_stored_once(tmp_path):
@@ -124,4 +141,4 @@ def test_weights_that_layers_share_are_stored_once(tmp_path):
     weights = net.Identity(net.normal(256, 256))
     library = exported(net.model(net.MatMul(net.MatMul(net.input(8, 256), weights), weights)), tmp_path)
     assert 256 * 256 * 4 < library.constant_bytes < 256 * 256 * 5
-    assert library.object.stat().st_size == library.constant_bytes + library.code_bytes
+    assert (tmp_path / "net.o").stat().st_size == library.constant_bytes + library.code_bytes

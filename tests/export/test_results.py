@@ -13,6 +13,7 @@ from support.exported import Loaded, Machine, on_linux
 from support.exported_networks import classifier, fast_rcnn, int8_network
 from support.net import Net, Open
 from support.seeds import EXAMPLES, seeds
+from support.text import normal, parse
 
 pytestmark = on_linux
 
@@ -64,6 +65,30 @@ def test_outputs_that_no_kernel_computes(tmp_path):
     assert_all_close(loaded.outputs, Session(model, backend="reference").run(feeds), 0)
 
 
+def test_loops_and_branches_that_the_shapes_settle(tmp_path):
+    model = parse("""
+    net (float[N, 5] rows, float[5] start) => (last, all, y) {
+        last, all = Scan <num_scan_inputs = 1, body = step (h, row) => (next, kept) {
+            sum = Add(h, row)
+            next = Tanh(sum)
+            kept = Neg(next)
+        }> (start, rows)
+        size = Size(rows)
+        seven = Constant <value_int = 7> ()
+        is_large = Greater(size, seven)
+        y = If(is_large) <
+            then_branch = a () => (power) {
+                power = Loop(seven, "", last) <body = times (int64 i, bool go, v) => (on, product) {
+                    on = Identity(go)
+                    product = Mul(v, start)
+                }>
+            },
+            else_branch = b () => (found) { where = NonZero(last) found = Cast <to = 1> (where) }>
+    }""")
+    feeds = {"rows": normal(40, 5), "start": normal(5)}
+    assert_all_close(HOST.run_example(model, feeds, tmp_path), run_onnxruntime(model, feeds), 1e-5)
+
+
 def test_a_model_with_no_input(tmp_path):
     net = Net()
     y = net.Range(3, 9, 2)
@@ -75,6 +100,7 @@ def test_a_model_with_no_input(tmp_path):
     [
         "onnx/yunet-n-dynamic.onnx",
         "tflite/kws-dscnn-int8.tflite",
+        "tflite/lstm-mnist-int8.tflite",
         "tflite/blazeface-short-fp16.tflite",
         "mnn/hyperlpr-cls.mnn",
         "mnn/ultraface-slim320-int8-admm.mnn",

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lanewise.export.library import export
+from lanewise.export.library import write_library
 from lanewise.formats.loading import load
 from support.gpu import lacking
 from support.guarded import GuardedMemory
@@ -34,7 +34,7 @@ def tool(name, *arguments, **options):
 
 def exported(model, folder, feeds=None, **options):
     shapes = {name: array.shape for name, array in (feeds or {}).items()}
-    return export(load(model), folder, shapes=shapes, **options)
+    return write_library(load(model), folder, shapes=shapes, **options)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,9 @@ class Loaded:
         tool("cc", "-I", folder, self.library.object, "-xc", "-", *link, input=_SIZE)
         self._shared = ctypes.CDLL(str(folder / "net.so"))
         self.inputs = [self._memory.guarded(feeds[port.name]) for port in self.library.inputs]
-        self.outputs = {port.name: self._memory.output(port.shape, port.dtype) for port in self.library.outputs}
+        self.outputs = {
+            port.name: self._memory.output(port.shape, np.dtype(port.dtype)) for port in self.library.outputs
+        }
 
     def workspace(self, workers=1):
         return self._memory.output((self._shared.size(_Word(workers)),), np.dtype(np.uint8))

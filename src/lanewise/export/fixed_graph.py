@@ -12,30 +12,25 @@ from lanewise.graph.primitives import Reshape
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.script import Script
 from lanewise.operators.tracing import trace
+from lanewise.passes.operands import Operands
 from lanewise.passes.pipeline import optimize
 from lanewise.runtime.cuts import Cut
 
 
-def fixed_graph(model: Model, examples: Sequence[Array]) -> Graph:
+def fixed_graph(model: Model, examples: Sequence[Array], operands: Operands) -> Graph:
     """For inputs of the examples' shapes and types. Each output that has elements is a node's own result."""
-    builder = Builder(evaluate, reads_inputs=False)
+    builder = Builder(evaluate, stands_alone=True)
     outputs = trace(model, builder, [builder.input(example.shape, example) for example in examples])
     if isinstance(outputs, Cut):
-        raise _refusal(outputs)
+        assert isinstance(outputs.rest, Script)
+        raise not_exportable(outputs.rest.steps[0].origin, "a shape, a branch or a loop depends on the data")
     if not any(tensor.size for tensor in outputs):
         raise UnsupportedError("there is nothing to export: no output has any element")
-    return _with_own_outputs(optimize(builder.finish(outputs)))
+    return _with_own_outputs(optimize(builder.finish(outputs), operands))
 
 
 def not_exportable(origin: Origin, reason: str) -> UnsupportedError:
     return UnsupportedError(f"cannot export {origin}: {reason}")
-
-
-def _refusal(cut: Cut) -> UnsupportedError:
-    if cut.loops:
-        return not_exportable(cut.loops[0].origin, "it is a loop, and exported code takes a fixed list of steps")
-    assert isinstance(cut.rest, Script)
-    return not_exportable(cut.rest.steps[0].origin, "a shape or a branch there depends on the data")
 
 
 def _with_own_outputs(graph: Graph) -> Graph:

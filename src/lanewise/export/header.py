@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
+import numpy as np
+
 from lanewise.backends.cpu.memory import ALIGNMENT
 from lanewise.export.entries import Status
 from lanewise.export.plan import Workspace
-from lanewise.graph.arrays import DType
 
 _PLAIN = frozenset((string.ascii_letters + string.digits + " _-.,:;/+=()[]").encode())
 _SPECIAL_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "float32": "float", "float64": "double"}
@@ -20,7 +21,7 @@ class Port:
     """An input or an output, as the exported code takes it."""
 
     name: str
-    dtype: DType
+    dtype: str
     shape: tuple[int, ...]
     scale: float | None
     zero_point: int | None
@@ -50,7 +51,7 @@ def _ports(name: str, side: str, ports: Sequence[Port]) -> Iterator[str]:
     yield f"#define {name.upper()}_{side.upper()}_COUNT {len(ports)}"
     yield f"#define {name.upper()}_EACH_{side.upper()}(X)" + "".join(f" X({at})" for at in range(len(ports)))
     for index, port in enumerate(ports):
-        prefix, dtype = f"{name}_{side}{index}", port.dtype.name
+        prefix, dtype = f"{name}_{side}{index}", port.dtype
         yield f"\ntypedef {_SPECIAL_TYPES.get(dtype, f'{dtype}_t')} {prefix}_t; /* {dtype} */"
         yield from (f"#define {prefix.upper()}_{fact} {value}" for fact, value in _facts(port).items())
 
@@ -62,7 +63,7 @@ def _facts(port: Port) -> dict[str, object]:
         "RANK": len(port.shape),
         "SHAPE": f"{{{', '.join(map(str, port.shape or [1]))}}}",
         "ELEMENTS": math.prod(port.shape),
-        "BYTES": math.prod(port.shape) * port.dtype.itemsize,
+        "BYTES": math.prod(port.shape) * np.dtype(port.dtype).itemsize,
     }
     if port.scale is not None and math.isfinite(port.scale):
         facts |= {"SCALE": f"({port.scale:.8e}f)", "ZERO_POINT": f"({port.zero_point or 0})"}

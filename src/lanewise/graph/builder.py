@@ -43,9 +43,9 @@ class Builder:
     One that a node reads is a constant. Until then its other sizes stay open, and it is just a shape and a type.
     """
 
-    def __init__(self, evaluate: Evaluate, reads_inputs: bool = True) -> None:
-        """Without `reads_inputs`, the trace holds whatever the inputs' values, and none of them is known."""
-        self._reads_inputs = reads_inputs
+    def __init__(self, evaluate: Evaluate, stands_alone: bool = False) -> None:
+        self.stands_alone = stands_alone
+        """Whether no other trace or stage can follow. Then no input's value is known, and loops are unrolled."""
         self.scope = Scope()
         self.origin = Origin("", "")
         self.pinned: dict[int, bytes] = {}
@@ -169,7 +169,7 @@ class Builder:
 
     def _read_input(self, tensor: Tensor) -> Tensor:
         """A few integers become symbols. Anything else is pinned."""
-        if not self._reads_inputs:
+        if self.stands_alone:
             raise NotYetKnownError
         if tensor not in self._read:
             position = self._inputs[tensor]

@@ -17,6 +17,8 @@ from lanewise.runtime.cuts import Likely
 
 _UNROLLED = 4
 """The most iterations that are worth tracing one after another."""
+_MOST_UNROLLED = 1024
+"""The most that a trace which stands alone may take."""
 _ENDLESS = 2**63 - 1
 
 
@@ -130,7 +132,7 @@ def _repeat(
 ) -> Call | Sequence[Any]:
     """A loop that carries sequences is unrolled however long it is: their lengths belong to the trace."""
     short = limit.constant and condition.constant and number(condition) and 1 <= number(limit) <= _UNROLLED
-    if not short and all(isinstance(each, Tensor) for each in carried):
+    if not (short or tracer.builder.stands_alone) and all(isinstance(each, Tensor) for each in carried):
         return tracer.loop(body, limit, condition.cast(BOOL), carried, results)
     no_rows = tuple(() for _ in results[len(carried) :])
     return Call(_unrolled, (tracer, body, 0, limit, condition, carried, no_rows, tuple(results)))
@@ -152,6 +154,8 @@ def _unrolled(
         if done or not columns:
             return _stacks(carried, columns)
         return [*carried, *(builder.constant(each.nothing()) for each in results[len(carried) :])]
+    if builder.stands_alone and done == _MOST_UNROLLED:
+        raise UnsupportedError(f"a loop of over {_MOST_UNROLLED} iterations cannot be unrolled")
     iteration = Call(body.function, (*body.arguments, builder.numbers(done, INT64), condition, *carried))
     following, *outputs = tracer.call(builder.origin, iteration, 1 + len(results))
     longer = tuple((*column, row) for column, row in zip(columns, outputs[len(carried) :], strict=True))

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-from lanewise.backends.cpu.codegen.target import Target, default_target, named_target
-from lanewise.errors import UnsupportedError
-
 
 class _System(NamedTuple):
     triple: str
@@ -20,12 +17,3 @@ SYSTEMS = {
     "arm64-apple-ios": _System("arm64-apple-ios12.0.0", "cortex-a53"),
     "arm64-apple-ios-simulator": _System("arm64-apple-ios14.0.0-simulator", "cortex-a53"),
 }
-
-
-def export_target(system: str, cpu: str | None) -> Target:
-    if system == "host":
-        return default_target() if cpu is None else named_target(cpu)
-    if system not in SYSTEMS:
-        raise UnsupportedError(f"the target {system!r} is not one of host, {', '.join(SYSTEMS)}")
-    triple, baseline = SYSTEMS[system]
-    return named_target(baseline if cpu is None else cpu, triple)
