@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from lanewise.cli.devices import devices
+from lanewise.cli.export import export
 from lanewise.cli.options import with_groups
 from lanewise.cli.profile import profile
 from lanewise.cli.run import run
@@ -63,4 +64,5 @@ def main(
 
 app.command()(with_groups(run))
 app.command()(with_groups(profile))
+app.command()(export)
 app.command()(devices)

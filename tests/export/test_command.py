@@ -1,0 +1,153 @@
+"""`lanewise export`, and what it refuses."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from lanewise.backends.cpu.codegen import jit
+from lanewise.cli.main import app
+from lanewise.export import image
+from support.lite import Lite
+from support.text import parse
+
+PRODUCT = "net (float[N, 3] a, float[N, K] b) => (y) { y = Mul(a, b) }"
+FIXED = ["--shape", "a=2x3", "--shape", "K=1"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def export(model, *arguments):
+    Path("my model").write_bytes(parse(model) if isinstance(model, str) else model)
+    return CliRunner().invoke(app, ["export", "my model", *arguments])
+
+
+def report(model, *arguments):
+    result = export(model, "--json", *arguments)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def files():
+    return {
+        str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*") if path.name != "my model"
+    }
+
+
+def assert_refused(message, model, *arguments):
+    """In one line, leaving an earlier export as it was, and making no new folder."""
+    report(PRODUCT, *FIXED)
+    before = files()
+    for folder in ".", "new/folder":
+        result = export(model, "--output", folder, *arguments)
+        [line] = result.stderr.splitlines()
+        assert (result.exit_code, result.stdout) == (1, "")
+        assert message in line
+    assert files() == before
+
+
+def test_it_writes_two_files_and_lists_the_arguments(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    result = export(PRODUCT, *FIXED, "--name", "times", "--output", "a b/é")
+    assert result.exit_code == 0, result.output
+    assert sorted(path.name for path in Path("a b/é").iterdir()) == ["times.h", "times.o"]
+    assert [line.split() for line in result.stdout.splitlines()[1:4]] == [
+        ["input0", "a", "float32", "[2,", "3]"],
+        ["input1", "b", "float32", "[2,", "1]"],
+        ["output0", "y", "float32", "[2,", "3]"],
+    ]
+
+
+def test_the_report_agrees_with_the_files():
+    given = report(PRODUCT, *FIXED, "--target", "aarch64-linux-gnu")
+    assert given["cpu"] == "cortex-a53"
+    assert given["outputs"] == [
+        {"name": "y", "dtype": "float32", "shape": [2, 3], "scale": None, "zero_point": None}
+    ]
+    assert Path(given["object"]).stat().st_size == given["code_bytes"] + given["constant_bytes"]
+    assert f"#define NET_WORKSPACE_BYTES {given['workspace_bytes']}\n" in Path(given["header"]).read_text()
+
+
+def test_no_exported_kernel_is_loaded(monkeypatch):
+    monkeypatch.setattr(jit, "load", lambda *_: pytest.fail("code for another processor was loaded"))
+    assert report(PRODUCT, *FIXED, "--target", "arm64-apple-macos", "--cpu", "apple-m1")["cpu"] == "apple-m1"
+
+
+def test_a_tflite_model_has_signatures_and_a_batch_of_one():
+    net = Lite()
+    x = net.given(net.normal(1, 4), shapeSignature=[-1, 4])
+    y = net.NEG(x)
+    net.signature("negate", {"before": x}, {"after": y})
+    [output] = report(net.model(y), "--signature", "negate")["outputs"]
+    assert (output["name"], output["shape"]) == ("after", [1, 4])
+    assert report(net.model(y), "--shape", "6x4")["outputs"][0]["shape"] == [6, 4]
+
+
+@pytest.mark.parametrize("name", ["", "my-net", "9lives", "_net", "net_", "a__b", "../net", "né", "net\n"])
+def test_a_name_has_to_suit_c(name):
+    assert_refused("has to start with a letter", PRODUCT, *FIXED, "--name", name)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "input 'a' is float32[N, 3], and an export needs it fixed: give --shape"),
+        (["--shape", "N=2"], "input 'b' is float32[2, K]"),
+        (["--shape", "a=2x4", "--shape", "K=1"], "expected float32[N, 3], got the shape [2, 4]"),
+        (["--shape", "N=2", "--shape", "K=2"], "Mul node 'y': cannot broadcast"),
+        (["--shape", "N=0", "--shape", "K=3"], "no output has any element"),
+        (["--shape", "N=99999999999", "--shape", "K=3"], "over the limit"),
+        ([*FIXED, "--target", "riscv"], "'riscv' is not one of host, x86_64-linux-gnu"),
+        ([*FIXED, "--target", "aarch64-linux-gnu", "--cpu", "haswell"], "'haswell' is not one of"),
+        ([*FIXED, "--precision", "fp8"], "'fp8' is not available"),
+        ([*FIXED, "--signature", "main"], "only a TFLite model"),
+        ([*FIXED, "--output", "net.h"], "cannot write to 'net.h'"),
+        ([*FIXED, "--output", "net.h/inside"], "cannot write to"),
+        ([*FIXED, "--name", "n" * 300], "cannot write to"),
+    ],
+)
+def test_a_wrong_flag(arguments, message):
+    assert_refused(message, PRODUCT, *arguments)
+
+
+def test_a_folder_in_the_headers_place_leaves_the_object_alone():
+    Path("other.h").mkdir()
+    assert "'other.h': it is a folder" in export(PRODUCT, *FIXED, "--name", "other").stderr
+    assert not Path("other.o").exists()
+
+
+LOOP = "y = Loop({}, x) <body = step (int64 i, bool go, v) => (on, next) {{ next = Neg(v) on = {} }}>"
+BRANCH = "y = If(flag) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }>"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("found = NonZero(x) y = Neg(found)", "NonZero node 'found': a shape, a branch or a loop depends on"),
+        ("y = Expand(x, n)", "Expand node 'y': a shape"),
+        (BRANCH, "If node 'y': a shape"),
+        (LOOP.format('n, ""', "Identity(go)"), "Loop node 'y': a shape"),
+        ("k = Constant <value_int = 3> () " + LOOP.format('k, ""', "Greater(v, next)"), "Loop node 'y': a shape"),
+        ("k = Constant <value_int = 9999> () " + LOOP.format('k, ""', "Identity(go)"), "'y': a loop of over 1024"),
+        ("y = RandomNormalLike(x)", "RandomNormalLike node 'y': no kernel"),
+        ("wide = Cast <to = 11> (x) y = Softmax(wide)", "Softmax node 'y': no Softmax kernel for float64"),
+        ("y = local.Unheard(x)", "unsupported operators"),
+    ],
+)
+def test_a_model_is_refused_with_the_node_that_is_the_cause(nodes, message):
+    assert_refused(message, f"net (float[1] x, int64[1] n, bool flag) => (y) {{ {nodes} }}")
+
+
+def test_an_input_needs_a_type():
+    assert_refused("input 'x': it declares no type", "net (x) => (y) { y = Neg(x) }", "--shape", "3")
+
+
+def test_weights_that_no_linker_could_reach(monkeypatch):
+    monkeypatch.setattr(image, "MOST_BYTES", 2**20)
+    net = Lite()
+    assert_refused("over the 1 MiB", net.model(net.ADD(net.input(2**19), np.arange(2**19, dtype=np.float32))))
