@@ -1,4 +1,4 @@
-"""lanewise and its peers behind one signature: fp32, arrays in and arrays out."""
+"""lanewise and its peers behind one signature: fp32 unless told otherwise, arrays in and arrays out."""
 
 import os
 import subprocess
@@ -19,8 +19,8 @@ class CannotRunError(Exception):
     """A peer cannot take this model."""
 
 
-def open_lanewise(path: Path, inputs: Inputs, threads: int) -> Run:
-    session = lanewise.Session(path, threads=threads)
+def open_lanewise(path: Path, inputs: Inputs, threads: int, precision: str = "fp32") -> Run:
+    session = lanewise.Session(path, threads=threads, precision=precision)
     session.run(inputs)
     if fallen := [step for step in session.placement if step.backend != "cpu"]:
         raise SystemExit(f"{path.name} fell back: {fallen}")
@@ -37,11 +37,12 @@ def open_onnxruntime(path: Path | bytes, inputs: Inputs, threads: int) -> Run:
     return lambda: session.run(None, inputs)
 
 
-def open_openvino(path: Path, inputs: Inputs, threads: int) -> Run:
+def open_openvino(path: Path, inputs: Inputs, threads: int, precision: str = "f32") -> Run:
     import openvino
 
     core = openvino.Core()
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    settings["INFERENCE_PRECISION_HINT"] = precision
     try:
         model = core.read_model(path)
         model.reshape({name: list(array.shape) for name, array in inputs.items()})

@@ -36,11 +36,18 @@ def open_litert(path: Path, inputs: Inputs, threads: int) -> Run:
 ENGINES = {OURS: open_lanewise, "LiteRT": open_litert, "OpenVINO": open_openvino}
 
 
+def random_inputs(path: Path) -> Inputs:
+    """Floats from 0 to 1, or any bytes. An open size is taken for a batch of 1."""
+    random, inputs = np.random.default_rng(0), {}
+    for info in lanewise.Session(path).inputs:
+        numbers = random.random([size or 1 for size in info.shape], np.float32)
+        inputs[info.name] = numbers if info.dtype == np.float32 else (256 * numbers).astype(int).astype(info.dtype)
+    return inputs
+
+
 def checked_engines(path: Path, threads: int) -> tuple[dict[str, Run], float]:
-    """The engines that give the right answer, and lanewise's error. An open size is taken for a batch of 1."""
-    random = np.random.default_rng(0)
-    shapes = {info.name: [size or 1 for size in info.shape] for info in lanewise.Session(path).inputs}
-    inputs = {name: random.random(shape, np.float32) for name, shape in shapes.items()}
+    """The engines that give the right answer, and lanewise's error."""
+    inputs = random_inputs(path)
     expected = open_litert(path, inputs, threads)()
     runs, errors = {}, {}
     for engine, open_engine in ENGINES.items():

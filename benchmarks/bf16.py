@@ -1,0 +1,36 @@
+"""Times `precision="bf16"` beside OpenVINO's bf16 and lanewise's own fp32."""
+
+import argparse
+import statistics
+
+import suite
+from engines import open_lanewise, open_onnxruntime, open_openvino
+from timing import OURS, error, print_heading, print_row, race
+
+_PEER, _FLOATS = "OpenVINO", "own fp32"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=suite.SUITE)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    for threads in options.threads:
+        columns = ["model", OURS, _PEER, _FLOATS, f"vs {_PEER}", "vs fp32", "error", f"{_PEER}'s"]
+        print_heading(f"Milliseconds on {threads} thread(s). Errors are from ONNX Runtime's fp32.", columns)
+        speedups = []
+        for name in options.models:
+            model = *suite.network(name), threads
+            expected = open_onnxruntime(*model)()
+            runs = {OURS: open_lanewise(*model, "bf16"), _PEER: open_openvino(*model, "bf16")}
+            errors = [f"{max(map(error, run(), expected)):.1e}" for run in runs.values()]
+            times = race(runs | {_FLOATS: open_lanewise(*model)}, options.rounds)
+            speedups.append(times.speedup(_PEER))
+            cells = [f"{times.seconds(engine) * 1e3:.2f}" for engine in times.rounds]
+            print_row([name, *cells, f"{speedups[-1]:.2f}x", f"{times.speedup(_FLOATS):.2f}x", *errors])
+        print(f"\nGeometric mean beside {_PEER}: {statistics.geometric_mean(speedups):.2f}x.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Times quantised models beside ONNX Runtime, LiteRT and OpenVINO, and beside lanewise's own fp32."""
+
+import argparse
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import suite
+from engines import CannotRunError, Inputs, Run, open_lanewise, open_onnxruntime, open_openvino
+from tflite_models import open_litert, random_inputs
+from timing import OURS, error, print_heading, print_row, race
+
+STATIC, DYNAMIC = ("resnet18", "mobilenet_v2"), ("minilm",)
+TFLITE = ("deeplabv3-mnv2-dm05-uint8", "movenet-lightning-int8", "kws-dscnn-int8", "lstm-mnist-int8")
+_PEERS = {
+    ".onnx": {"ONNX Runtime": open_onnxruntime, "OpenVINO": open_openvino},
+    ".tflite": {"LiteRT": open_litert, "OpenVINO": open_openvino},
+}
+_FLOATS = "own fp32"
+_COLUMNS = (OURS, "ONNX Runtime", "LiteRT", "OpenVINO", _FLOATS)
+
+
+def quantised(name: str) -> Path:
+    """By ONNX Runtime's quantiser: a network of pictures as QDQ, and one of text with dynamic ranges."""
+    from onnxruntime import quantization
+
+    (source, inputs), path = suite.network(name), suite.FOLDER / f"{name}.int8.onnx"
+    if path.exists():
+        return path
+    logging.disable(logging.WARNING)
+    if name in DYNAMIC:
+        quantization.quantize_dynamic(source, path)
+        return path
+    batches = iter([inputs, *({key: np.roll(each, by) for key, each in inputs.items()} for by in range(1, 8))])
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self) -> Inputs | None:
+            return next(batches, None)
+
+    activations = quantization.QuantType.QUInt8
+    quantization.quantize_static(source, path, Reader(), per_channel=True, activation_type=activations)
+    return path
+
+
+def models(names: list[str]) -> Iterator[tuple[str, Path, Inputs]]:
+    for name in names:
+        if name not in TFLITE:
+            yield name, quantised(name), suite.network(name)[1]
+        elif folder := os.environ.get("LANEWISE_TEST_MODELS"):
+            path = Path(folder, "tflite", f"{name}.tflite")
+            yield name, path, random_inputs(path)
+        else:
+            print(f"{name} needs LANEWISE_TEST_MODELS.")
+
+
+def in_floats(name: str, path: Path, inputs: Inputs, threads: int) -> Run:
+    """The float original. Where there is none, the same file with its integers multiplied as floats."""
+    if name not in TFLITE:
+        return open_lanewise(*suite.network(name), threads)
+    with patch("lanewise.passes.pipeline.keep_integers", lambda graph, operands: graph):
+        return open_lanewise(path, inputs, threads)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=[*STATIC, *DYNAMIC, *TFLITE])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    for threads in options.threads:
+        title = f"Milliseconds on {threads} thread(s). Differences are from the first peer's result."
+        print_heading(title, ["model", *_COLUMNS, "vs fastest", "vs fp32", "difference", "OpenVINO's"])
+        for name, path, inputs in models(options.models):
+            peers = {}
+            for peer, open_peer in _PEERS[path.suffix].items():
+                with suppress(CannotRunError):
+                    peers[peer] = open_peer(path, inputs, threads)
+            runs, expected = {OURS: open_lanewise(path, inputs, threads), **peers}, next(iter(peers.values()))()
+            differences = [
+                f"{max(map(error, runs[engine](), expected)):.0e}" if engine in runs else "-"
+                for engine in (OURS, "OpenVINO")
+            ]
+            times = race(runs | {_FLOATS: in_floats(name, path, inputs, threads)}, options.rounds)
+            cells = [f"{times.seconds(each) * 1e3:.3f}" if each in times.rounds else "-" for each in _COLUMNS]
+            ratios = min(map(times.speedup, peers)), times.speedup(_FLOATS)
+            print_row([name, *cells, *(f"{ratio:.2f}x" for ratio in ratios), *differences])
+
+
+if __name__ == "__main__":
+    main()
