@@ -61,6 +61,8 @@ class Graph:
     inputs: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[Tensor, ...]
+    watched: frozenset[Tensor] = frozenset()
+    """Outputs that are only there to be looked at. A backend lays out and rounds as it would without them."""
 
     @cached_property
     def producers(self) -> dict[Tensor, Node]:

@@ -4,14 +4,20 @@ Before: weights have been folded, and no node is fused. After: each product by c
 operands, and an activation that such products read is narrowed once.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lanewise.graph.arrays import FLOAT32, DType
+from lanewise.graph.constant import Constant
 from lanewise.graph.graph import Graph, Node
 from lanewise.graph.primitives import Conv, MatMul
 from lanewise.graph.tensor import Tensor
 from lanewise.passes.operands import Operands, fills_words
 from lanewise.passes.replay import replay, unchanged
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RoundedWeights(Constant):
+    unrounded: Constant
 
 
 def narrow_floats(graph: Graph, operands: Operands) -> Graph:
@@ -27,9 +33,15 @@ def narrow_floats(graph: Graph, operands: Operands) -> Graph:
         x, weights = node.inputs
         if x not in narrowed:
             narrowed[x] = x.cast(dtype)
-        return narrowed[x].apply(replace(node.primitive, total=FLOAT32), weights.cast(dtype))
+        return narrowed[x].apply(replace(node.primitive, total=FLOAT32), _rounded(weights, dtype))
 
     return replay(graph, rewrite)
+
+
+def _rounded(weights: Tensor, dtype: DType) -> Tensor:
+    narrow = weights.cast(dtype).constant
+    assert narrow and weights.constant
+    return weights.builder.constant(RoundedWeights(**vars(narrow), unrounded=weights.constant))
 
 
 def _may_be_narrowed(node: Node) -> bool:

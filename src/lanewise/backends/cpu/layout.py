@@ -59,7 +59,7 @@ class Layout:
         return self.first_fit(tensor, own, lambda offer: not order or offer.is_contiguous(order[-1]), reach)
 
     def _offers(self, tensor: Tensor, own: View, reach: int) -> Iterator[View]:
-        if tensor in self._stage.outputs:
+        if tensor in self._stage.outputs and tensor not in self._stage.watched:
             yield self.externals[tensor]
         for node in self._stage.consumers[tensor] if reach else ():
             match node.primitive:

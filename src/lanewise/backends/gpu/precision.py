@@ -21,6 +21,7 @@ _PASSES_PRECISION_ON = (Concat, Elementwise, Expand, Gather, Reshape, Slice, Tra
 
 def full_precision(stage: Graph) -> set[Tensor]:
     """What the host sends or receives, sums, biases, and whatever becomes a box or an index."""
+    stage = Graph(stage.inputs, stage.nodes, tuple(each for each in stage.outputs if each not in stage.watched))
     kept, exact = set(stage.inputs), set(stage.outputs)
     for node in reversed(stage.nodes):
         exact.update(_needed_exactly(node))

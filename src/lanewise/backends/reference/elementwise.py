@@ -14,7 +14,7 @@ _BFLOAT_NAN = 0x7FC0
 
 def evaluate_expression(expression: Expression, operands: Sequence[Array]) -> Array:
     with np.errstate(all="ignore"):
-        return expression.evaluate(operands, lambda scalar: np.array(scalar.value, scalar.dtype), _call)
+        return expression.evaluate(operands, lambda scalar: np.array(scalar.value, scalar.dtype), evaluate_call)
 
 
 def _divide(a: Array, b: Array) -> Any:
@@ -52,7 +52,7 @@ def cast(x: Array, dtype: DType) -> Array:
     return upper.astype(np.uint16).view(BFLOAT16)
 
 
-def _call(call: Call, arguments: list[Array]) -> Array:
+def evaluate_call(call: Call, arguments: list[Array]) -> Array:
     if call.function == "cast":
         return cast(np.asarray(arguments[0]), call.dtype)
     if call.function == "bitcast":
