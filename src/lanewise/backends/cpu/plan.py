@@ -88,7 +88,7 @@ class CpuPlan:
         self._scratch_per_thread = max(map(sizes, program.scratch_sizes))
         scratch = Block(self._scratch_per_thread * program.threads, -1, len(program.executions))
         blocks = [Block(sizes(buffer.size), *lifetime) for buffer, lifetime in program.temporaries.items()]
-        (self._scratch, *offsets), self._arena_bytes = program.memory.lay_out([scratch, *blocks])
+        (self._scratch, *offsets), self.arena_bytes = program.memory.lay_out([scratch, *blocks])
         self._tables = [np.ascontiguousarray(resolve(each.table, sizes).array()) for each in program.tables]
         self.steps, self._words = program.fill(sizes, offsets + [table.ctypes.data for table in self._tables])
         self._steps_address = self.steps.ctypes.data
@@ -123,7 +123,7 @@ class CpuPlan:
 
     def _run(self, steps: int, count: int, externals: Sequence[Array]) -> None:
         memory = self._program.memory
-        arena = memory.borrow_arena(self._arena_bytes)
+        arena = memory.borrow_arena(self.arena_bytes)
         base, *addresses = map(_address, (arena, *externals))
         frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, 0, *addresses)
         if profile.is_recording():

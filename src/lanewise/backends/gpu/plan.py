@@ -58,6 +58,11 @@ class GpuPlan:
         self._read_back = program.memory.read_back(self._total)
         self._commands: list[Any] = []
 
+    @property
+    def arena_bytes(self) -> int:
+        places = {place for buffer, place in self._buffers.items() if isinstance(buffer, Temporary)}
+        return sum(place.handle.size for place in places)
+
     def execute(self, inputs: Sequence[Array]) -> list[Array]:
         sent, queue = self._program.sent, self._device.handle.queue
         contents = [encode(array, view.dtype) for array, view in zip((_NO_FAULT, *inputs), sent, strict=True)]
