@@ -62,8 +62,6 @@ class Graph:
     def __init__(
         self, net: Net, operators: list[Fields], names: list[str], descriptions: list[Fields], depth: int = 0
     ) -> None:
-        if missing := sorted(set(map(kind_of, operators)) - {"Input", *TRANSLATIONS}):
-            raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
         self.operators, self.names, self.emit = operators, names, Emitter(f"{depth}.")
         self._net, self._depth = net, depth
         self._grids = {each.integer(1): Grid.described(each.table(4)) for each in descriptions}
@@ -88,13 +86,15 @@ class Graph:
         return self._indices[name]
 
     def translate(self) -> None:
+        if missing := sorted(set(map(kind_of, self.operators)) - {"Input", *TRANSLATIONS}):
+            raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
         for op in self.operators:
             if (kind := kind_of(op)) == "Input":
                 continue
             self.emit.node = op.text(OpField.NAME)
             try:
                 with damage_refused():
-                    self._translate(kind, op)
+                    self.translate_one(kind, op)
             except LanewiseError as error:
                 raise type(error)(f"{kind} operator {self.emit.node!r}: {error}") from error
 
@@ -105,7 +105,7 @@ class Graph:
     def _indices(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
 
-    def _translate(self, kind: str, op: Fields) -> None:
+    def translate_one(self, kind: str, op: Fields) -> None:
         net, outputs = self._net, op.integers(OpField.OUTPUTS)
         absent = Value("", FLOAT32, net.native_layout)
         node = Node(

@@ -33,16 +33,9 @@ def read_mnn(files: Files) -> Model:
         root = Fields(Table.root(files.main.data))
         if root.byte(NetField.USAGE) == _STATIC:
             raise UnsupportedError("static models are not supported; convert it without --saveStaticModel")
-        native = Layout.NHWC if root.byte(NetField.SOURCE) in _FROM_TENSORFLOW else Layout.NCHW
-        operators, names = root.tables(NetField.OPERATORS), root.texts(NetField.TENSOR_NAMES)
-        declarations = [op for op in operators if kind_of(op) == "Input"]
-        input_names = [names[op.integers(OpField.OUTPUTS)[0]] for op in declarations]
-        subgraphs = {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)}
-        net = Net(Storage(files), native, subgraphs, input_names, len(files.main.data))
-        graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
-        inputs = [_declare(graph, op) for op in declarations]
+        graph, inputs = main_graph(root, files)
         graph.translate()
-        outputs = [_expose(graph, index) for index in _outputs(graph, root.texts(NetField.OUTPUT_NAMES))]
+        outputs = exposed_outputs(root, graph)
     if not outputs:
         raise ModelError("it holds no graph with outputs")
     if any(len({info.name for info in side} - {""}) < len(side) for side in (inputs, outputs)):
@@ -50,6 +43,22 @@ def read_mnn(files: Files) -> Model:
     namings = graph.emit.namings(graph.by_name(), inputs + outputs)
     # The converter writes an open first size as 1.
     return replace(graph.model(inputs, outputs), any_batch=True, namings=namings)
+
+
+def main_graph(root: Fields, files: Files) -> tuple[Graph, list[TensorInfo]]:
+    """The graph, not yet translated, and its inputs."""
+    native = Layout.NHWC if root.byte(NetField.SOURCE) in _FROM_TENSORFLOW else Layout.NCHW
+    operators, names = root.tables(NetField.OPERATORS), root.texts(NetField.TENSOR_NAMES)
+    declarations = [op for op in operators if kind_of(op) == "Input"]
+    input_names = [names[op.integers(OpField.OUTPUTS)[0]] for op in declarations]
+    subgraphs = {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)}
+    net = Net(Storage(files), native, subgraphs, input_names, len(files.main.data))
+    graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
+    return graph, [_declare(graph, op) for op in declarations]
+
+
+def exposed_outputs(root: Fields, graph: Graph) -> list[TensorInfo]:
+    return [_expose(graph, index) for index in _outputs(graph, root.texts(NetField.OUTPUT_NAMES))]
 
 
 def _declare(graph: Graph, op: Fields) -> TensorInfo:

@@ -23,11 +23,7 @@ Ports = list[tuple[str, int]]
 def read_tflite(snapshot: Snapshot, signature: str | None) -> Model:
     with damage_refused():
         file, emit = File(snapshot), Emitter()
-        if signature is None:
-            values = Values(file, 0, emit)
-            inputs, outputs = (_by_tensor_name(values, each) for each in _ends(values))
-        else:
-            values, inputs, outputs = _signature(file, signature, emit)
+        values, inputs, outputs = main_graph(file, signature, emit)
         if not outputs:
             raise ModelError("it has no output")
         # An output may have the name of an input, so the inputs are read under other names.
@@ -36,9 +32,17 @@ def read_tflite(snapshot: Snapshot, signature: str | None) -> Model:
         _translate(values, depth=0)
         for name, index in outputs:
             emit.rename(values.stored(index), name)
-        given, results = (tuple(_tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
+        given, results = (tuple(tensor_info(values, *port) for port in ports) for ports in (inputs, outputs))
         namings = emit.namings(values.by_name(), given + results)
         return Model(given, results, emit.weights, tuple(emit.operations), OPSET, namings=namings)
+
+
+def main_graph(file: File, signature: str | None, emit: Emitter) -> tuple[Values, Ports, Ports]:
+    if signature is not None:
+        return _signature(file, signature, emit)
+    values = Values(file, 0, emit)
+    inputs, outputs = (_by_tensor_name(values, each) for each in _ends(values))
+    return values, inputs, outputs
 
 
 def _ends(values: Values) -> tuple[list[int], list[int]]:
@@ -46,7 +50,8 @@ def _ends(values: Values) -> tuple[list[int], list[int]]:
 
 
 def _by_tensor_name(values: Values, indices: list[int]) -> Ports:
-    return _distinct([(values.declared(index).name, index) for index in indices])
+    file = values.file
+    return _distinct([(file.text(file.entry(values.table, "Tensors", index).Name()), index) for index in indices])
 
 
 def _distinct(ports: Ports) -> Ports:
@@ -70,7 +75,7 @@ def _signature(file: File, key: str, emit: Emitter) -> tuple[Values, Ports, Port
     return Values(file, signatures[key].SubgraphIndex(), emit), inputs, outputs
 
 
-def _tensor_info(values: Values, name: str, index: int) -> TensorInfo:
+def tensor_info(values: Values, name: str, index: int) -> TensorInfo:
     tensor = values.declared(index)
     if tensor.dtype.kind == "c":
         raise UnsupportedError(f"{name!r} is complex, which an input or an output cannot be")
