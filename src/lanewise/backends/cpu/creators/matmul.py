@@ -15,6 +15,8 @@ from lanewise.graph.sizes import Dim, ceil_div, is_fixed, product, same
 
 _SEPARATE_ROWS = 8
 """The most rows of a tile that can each have a register for their address."""
+_THIN_ROWS = 4
+"""The most rows that are multiplied by lane, if each needs several registers for want of adjacent words."""
 _OPEN_SIZE = 768
 """Stands in for an open size: a multiple of every good tile."""
 
@@ -41,9 +43,12 @@ def create_matmul(lowering: Lowering, node: Node, _: MatMul) -> None:
 def tile_for(lowering: Lowering, a: View, row_axes: Sequence[int], columns: Dim, dot: Dot) -> Tile:
     [rows], runs = a.extents([row_axes]), a.runs(row_axes)
     width = columns if isinstance(columns, int) else _OPEN_SIZE
+    height, words = rows if isinstance(rows, int) else _OPEN_SIZE, a.shape[-1]
+    if lowering.target.multiplies_by_lane and isinstance(words, int) and words < lowering.target.lanes:
+        return choose_tile(lowering.target, height, width, _THIN_ROWS, dot)
     if isinstance(rows, int) and len(runs) <= 1 and is_fixed(tuple(runs)):
         return choose_tile(lowering.target, rows, width, dot=dot)
-    return choose_tile(lowering.target, rows if isinstance(rows, int) else _OPEN_SIZE, width, _SEPARATE_ROWS, dot)
+    return choose_tile(lowering.target, height, width, _SEPARATE_ROWS, dot)
 
 
 def pack_at_run_time(lowering: Lowering, b: View, batch_axes: int, width: int) -> View:

@@ -26,7 +26,8 @@ def count_steps(depth: Depth) -> Index:
 def runs_of_steps(k: Kernel, depth: Depth, level: Index = 0, base: Index = 0) -> Iterator[Run]:
     """Loops over the depth, whose bodies are a few steps each."""
     (size, stride), *inner = depth
-    offsets = _unrolled(inner)
+    # By lane, each row holds a register. LLVM would spill sums to start a longer body's loads early.
+    offsets = _unrolled(inner, _UNROLL if k.target.multiplies_by_lane else 3 * _UNROLL)
     if offsets is None:
         for position in k.loop(size):
             yield from runs_of_steps(k, inner, level * size + position, base + position * stride)
@@ -70,11 +71,11 @@ def _is_progression(offsets: list[Index], stride: int, count: int) -> bool:
     return isinstance(first, int) and offsets == [first + position * stride for position in range(count)]
 
 
-def _unrolled(depth: Depth) -> list[Index] | None:
+def _unrolled(depth: Depth, most: int) -> list[Index] | None:
     """The offset of every step of these axes, if they are fixed and few."""
     offsets: list[Index] = [0]
     for size, stride in depth:
-        if not isinstance(size, int) or len(offsets) * size > 3 * _UNROLL:
+        if not isinstance(size, int) or len(offsets) * size > most:
             return None
         offsets = [offset + position * stride for offset in offsets for position in range(size)]
     return offsets

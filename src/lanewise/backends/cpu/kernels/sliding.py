@@ -136,6 +136,8 @@ def _stretches(k: Kernel, job: Sliding) -> Iterator[_Stretch]:
     """Covers a row of the output. Its edges get code of their own if the width is fixed."""
     window, length, width = job.windows[1], job.x.shape[2], job.sink.output.shape[2]
     most = k.target.registers // 2
+    if not k.target.is_x86:  # No operand can stay in memory, so the weights and the inputs take registers too.
+        most = max((k.target.registers - window.size) // (1 + window.stride), most // 2)
     pixels = math.ceil(typical(width) / math.ceil(typical(width) / most))
     # The windows of the output pixels from `first` up to `stop` lie wholly inside the picture.
     first: Dim = smaller(ceil_div(window.before, window.stride), width)
