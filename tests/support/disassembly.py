@@ -3,19 +3,20 @@
 import re
 import subprocess
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from unittest import mock
 
-from lanewise import Session
-from lanewise.backends.cpu import backend
+from lanewise.backends.cpu.backend import CpuBackend
 from lanewise.backends.cpu.codegen import jit
 from lanewise.backends.cpu.codegen.target import Target, named_target
-from lanewise.backends.cpu.lowering import Lowering
 from lanewise.backends.cpu.memory import Memory
+from lanewise.formats.loading import load
+from lanewise.runnable import Runnable
 
 OBJDUMP = "aarch64-linux-gnu-objdump"
+MULTIPLY_ADD = r"^(fmla|sdot|smlal2?) v"
+SPILL = r"^(ld|st)\w+ .*\[sp"
+_RESULT_STORE = r"^st\w+ [^[]*\[(?!sp)"
 _INSTRUCTION = re.compile(r"^ +[0-9a-f]+:\t(.*?)\s*(?://.*)?$", re.MULTILINE)
 _BRANCH = re.compile(r"(?:b|b\.\w+|[ct]bn?z)\s.*?([0-9a-f]+) <")
 
@@ -24,17 +25,17 @@ _BRANCH = re.compile(r"(?:b|b\.\w+|[ct]bn?z)\s.*?([0-9a-f]+) <")
 class Listing:
     source: str
     target: Target
+    address = 0
 
     @cached_property
     def instructions(self):
         with tempfile.NamedTemporaryFile() as file:
             file.write(jit.compile_object(self.source, self.target))
             file.flush()
-            command = [OBJDUMP, "--disassemble", "--no-show-raw-insn", file.name]
-            text = subprocess.check_output(command, text=True)
+            text = subprocess.check_output([OBJDUMP, "--disassemble", "--no-show-raw-insn", file.name], text=True)
         return [line.replace("\t", " ") for line in _INSTRUCTION.findall(text)]
 
-    @property
+    @cached_property
     def inner_loops(self):
         """From a branch's target down to that branch, with no other branch between."""
         matches = enumerate(map(_BRANCH.match, self.instructions))
@@ -46,32 +47,40 @@ class Listing:
             if previous < start <= end
         ]
 
+    @property
+    def summing_loops(self):
+        """The inner loops that multiply and add, and store no result: those over a product's depth or a window."""
+        return [loop for loop in self.inner_loops if count(MULTIPLY_ADD, loop) and not count(_RESULT_STORE, loop)]
+
 
 def count(pattern, instructions):
     return sum(bool(re.search(pattern, each)) for each in instructions)
 
 
-class _Unloaded(Memory):
+class _Listings(Memory):
+    def __init__(self):
+        super().__init__()
+        self._listings = {}
+
     def load(self, source, target):
-        return Listing(source, target)
+        return self._listings.setdefault(source, Listing(source, target))
 
 
-class _Lowered(BaseException):
-    """Ends a run before it can enter foreign code."""
+class _Recording(CpuBackend):
+    executions = ()
+
+    def prepare(self, stage):
+        program = super().prepare(stage)
+        self.executions += tuple(program.executions)
+        return program
 
 
-def executions_on(core, model, feeds, precision="fp32"):
-    """Those of the model's first stage. The `code` of each is a `Listing`."""
-    target, executions = named_target(core, "aarch64-unknown-linux-gnu"), []
+def arm_core(name):
+    return named_target(name, "aarch64-unknown-linux-gnu")
 
-    def lower(_, stage):
-        executions.extend(Lowering(stage, target, 1, _Unloaded()).executions)
-        raise _Lowered
 
-    with (
-        mock.patch.object(backend, "default_target", lambda: target),
-        mock.patch.object(backend.CpuBackend, "prepare", lower),
-        suppress(_Lowered),
-    ):
-        Session(model, precision=precision).run(feeds)
-    return executions
+def executions_on(target, model, feeds, precision="fp32"):
+    """The steps of a model of one stage. The `code` of each is a `Listing`."""
+    backend = _Recording(1, target, _Listings(), precision)
+    assert Runnable(load(model), [backend]).prepare(feeds)
+    return backend.executions
