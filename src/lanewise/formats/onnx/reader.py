@@ -79,7 +79,7 @@ def read_onnx(files: Files) -> Model:
                 f"{value.text(1)!r} is a sequence, a map, a sparse tensor or optional: not supported"
             )
     reader = _GraphReader(TensorReader(files), model.messages(ModelField.FUNCTIONS))
-    return reader.graph(graph, _Place(_opset(model.messages(ModelField.OPSET_IMPORT))))
+    return reader.graph(graph, _Place(opset_of(model.messages(ModelField.OPSET_IMPORT))))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class _GraphReader:
         )
 
     def _function(self, function: Message, arguments: dict[str, Any], caller: _Place) -> Model:
-        opset = _opset(function.messages(FunctionField.OPSET_IMPORT)) or caller.opset
+        opset = opset_of(function.messages(FunctionField.OPSET_IMPORT)) or caller.opset
         defaults = self._attributes(function.messages(FunctionField.DEFAULTS), _Place(opset, caller.depth + 1))
         place = _Place(opset, caller.depth, defaults | arguments)
         return Model(
@@ -143,7 +143,7 @@ class _GraphReader:
             domain, op, attributes = "lanewise", "Call", {"body": self._function(function, attributes, place)}
         outputs = tuple(node.texts(NodeField.OUTPUT))
         return Operation(
-            op=op if domain in _DEFAULT_DOMAINS else f"{domain}.{op}",
+            op=qualified(domain, op),
             name=node.text(NodeField.NAME) or next(iter(outputs), ""),
             inputs=tuple(node.texts(NodeField.INPUT)),
             outputs=outputs,
@@ -183,7 +183,11 @@ class _GraphReader:
         return None
 
 
-def _opset(imports: list[Message]) -> int:
+def qualified(domain: str, op: str) -> str:
+    return op if domain in _DEFAULT_DOMAINS else f"{domain}.{op}"
+
+
+def opset_of(imports: list[Message]) -> int:
     return max((entry.integer(2) for entry in imports if entry.text(1) in _DEFAULT_DOMAINS), default=0)
 
 
