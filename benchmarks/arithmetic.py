@@ -32,6 +32,7 @@ def operations(path: Path, inputs: dict[str, np.ndarray]) -> int:
         model.graph.output.append(onnx.helper.make_empty_tensor_value_info(f"{name} shape"))
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
     found = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
     shapes = {name: shape.tolist() for name, shape in zip(names, found, strict=True)}
     total = 0
