@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from lanewise.analysis.agreement import error
 from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.backends.reference.primitives import evaluate
 from lanewise.errors import LanewiseError
@@ -19,8 +20,7 @@ from lanewise.operators import blocks, convolution, linear, pooling, resize, tra
 from lanewise.runtime.backend import Backend
 from lanewise.runtime.engine import Engine
 
-_WITHIN = {"fp32": 2e-5, "fp16": 5e-3}
-"""The L2 error that is allowed, over the L2 norm of the reference's result."""
+_WITHIN = {"fp32": 2e-5, "fp16": 5e-3, "bf16": 2e-2}
 _PICTURE = (2, 13, 11, 9)
 
 
@@ -35,12 +35,12 @@ class Check:
 
 def failure(check: Check, backend: Backend, precision: str) -> str | None:
     """What went wrong on `backend`, which may not fall back."""
-    expected = _run(check, ReferenceBackend()).astype(np.float64)
+    expected = _run(check, ReferenceBackend())
     try:
         actual = _run(check, backend)
-    except LanewiseError as error:
-        return str(error)
-    off = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    except LanewiseError as refusal:
+        return str(refusal)
+    off = error(actual, expected)
     return None if off <= _WITHIN[precision] else f"off by {off:.1e}"
 
 

@@ -2,13 +2,17 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
+from lanewise.cli.bench import bench
+from lanewise.cli.check import check
 from lanewise.cli.devices import devices
 from lanewise.cli.export import export
+from lanewise.cli.inspect import inspect
 from lanewise.cli.options import with_groups
 from lanewise.cli.profile import profile
 from lanewise.cli.run import run
@@ -18,12 +22,14 @@ from lanewise.errors import LanewiseError
 
 class _Commands(TyperGroup):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Any error is one line. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+        """Any error or warning is one line. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         options["standalone_mode"] = False
         try:
-            sys.exit(super().main(*arguments, **options))
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+                sys.exit(super().main(*arguments, **options))
         except typer.TyperException as error:
             command = context.command_path if (context := getattr(error, "ctx", None)) else "lanewise"
             complain(f"error: {error.format_message()} See `{command} --help`.")
@@ -62,7 +68,5 @@ def main(
         raise typer.Exit(2)
 
 
-app.command()(with_groups(run))
-app.command()(with_groups(profile))
-app.command()(export)
-app.command()(devices)
+for _command in run, inspect, bench, profile, check, export, devices:
+    app.command()(with_groups(_command))

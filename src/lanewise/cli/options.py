@@ -10,7 +10,9 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from lanewise.devices import open_backends
 from lanewise.errors import InputError
+from lanewise.runtime.backend import Backend
 from lanewise.session import Session
 
 ModelFile: TypeAlias = Annotated[Path, typer.Argument(help="An ONNX, TFLite or MNN file.")]
@@ -38,6 +40,9 @@ class Opening:
 
     def session(self) -> Session:
         return Session(self.model, self.backend, self.threads, self.precision, signature=self.signature)
+
+    def backends(self) -> list[Backend]:
+        return open_backends(self.backend, self.threads, self.precision)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,15 @@ class Feeding:
             sides = sizes("size", self.size)
             settings["size"] = sides[0] if len(sides) == 1 else sides
         return settings
+
+
+def within_option(description: str) -> Any:
+    def checked(limit: float | None) -> float | None:
+        if limit is not None and not limit >= 0:
+            raise typer.BadParameter(f"{limit} is not a number from 0 up.")
+        return limit
+
+    return typer.Option(help=description, callback=checked)
 
 
 def sizes(flag: str, text: str) -> tuple[int, ...]:

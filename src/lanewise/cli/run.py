@@ -1,7 +1,6 @@
 """`lanewise run`."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -12,9 +11,8 @@ import typer
 from lanewise.cli.array_files import check_destination, write_outputs
 from lanewise.cli.inputs import read_inputs
 from lanewise.cli.options import Feeding, Json, Opening
-from lanewise.cli.terminal import progress, say, show_json, show_table
+from lanewise.cli.terminal import progress, say, say_fallbacks, show_json, show_table
 from lanewise.graph.arrays import Array
-from lanewise.runtime.placement import Placement
 
 _TOP = 5
 
@@ -69,12 +67,6 @@ def run(
     say(f"The run took {seconds:.2f} s, kernel generation included.")
     if output:
         say(f"Saved to {output}")
-
-
-def say_fallbacks(placement: Iterable[Placement]) -> None:
-    for step in placement:
-        if step.reason:
-            say(f"{step.op} {step.name!r} ran on {step.backend} ({step.reason})")
 
 
 def _summary(name: str, array: Array) -> _Summary:

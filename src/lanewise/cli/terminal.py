@@ -5,13 +5,19 @@ Rich is imported where it is used, so that a command starts sooner.
 
 import json
 import math
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 
 import numpy as np
 import typer
+
+from lanewise.runtime.placement import Placement
+
+_FIGURE = re.compile(r"-?([\d.,]+(e[-+]\d+)?(x|%| MB| bytes)?|inf|nan)?")
 
 
 def say(message: str = "") -> None:
@@ -22,18 +28,36 @@ def complain(message: str) -> None:
     typer.echo(_printable(message), err=True)
 
 
+def say_fallbacks(placement: Iterable[Placement]) -> None:
+    groups = defaultdict(list)
+    for step in placement:
+        if step.reason:
+            groups[step.backend, step.reason].append(step)
+    for (backend, reason), (first, *others) in groups.items():
+        more = f" and {counted(len(others), 'other step')}" if others else ""
+        say(f"{first.op} {first.name!r}{more} ran on {backend} ({reason}).")
+
+
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A column of figures is set to the right, and an empty one is left out."""
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
-    for row in rows:
+    columns = [(heading, cells) for heading, *cells in zip(headings, *rows, strict=True) if any(cells)]
+    table = Table(box=None, pad_edge=False)
+    for heading, cells in columns:
+        are_figures = all(map(_FIGURE.fullmatch, cells))
+        table.add_column(heading, justify="right" if are_figures else "left", overflow="fold")
+    for row in zip(*(cells for _, cells in columns), strict=True):
         table.add_row(*(Text(_printable(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 10_000
-    console.print(table)
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        typer.echo(line.rstrip())
 
 
 def show_json(report: object) -> None:
@@ -59,6 +83,10 @@ def progress(description: str, ticking: bool = True) -> Iterator[Callable[[float
     ) as bar:
         task = bar.add_task(_printable(description), total=None)
         yield lambda share: bar.update(task, total=1, completed=share, refresh=not ticking)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def megabytes(count: int) -> str:

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from lanewise.graph.graph import Node
-from lanewise.graph.primitives import Conv, MatMul
+from lanewise.graph.primitives import Conv, MatMul, Recur
 from lanewise.graph.sizes import Binding
 
 
@@ -19,7 +19,6 @@ class Sample:
     kernel: str
     shape: tuple[int, ...]
     operations: int
-    """Twice the multiply-adds of a product or a convolution, done directly. 0 for any other step."""
     start: float
     seconds: float
 
@@ -45,12 +44,19 @@ def record(node: Node, sizes: Binding, backend: str, kernel: str, start: float, 
     """Note a step that began at `start` and has just ended. One that only prepares an input `computes` nothing."""
     seconds, samples = time.perf_counter() - start, _samples.get()
     if samples is not None:
-        shape = sizes.shape(node.output.shape)
-        operations = 2 * math.prod(shape) * _depth(node, sizes) if computes else 0
+        shape, operations = sizes.shape(node.output.shape), operations_of(node, sizes) if computes else 0
         samples.append(Sample(node, backend, kernel, shape, operations, start, seconds))
 
 
-def _depth(node: Node, sizes: Binding) -> int:
-    if isinstance(node.primitive, Conv):
-        return math.prod(sizes.shape(node.inputs[1].shape[1:]))
-    return sizes(node.inputs[0].shape[-1]) if isinstance(node.primitive, MatMul) else 0
+def operations_of(node: Node, sizes: Binding) -> int:
+    """Twice the multiply-adds of a product, a direct convolution or a recurrent layer. 0 for any other node."""
+    results = math.prod(sizes.shape(node.output.shape))
+    match node.primitive:
+        case Conv():
+            return 2 * results * math.prod(sizes.shape(node.inputs[1].shape[1:]))
+        case MatMul():
+            return 2 * results * sizes(node.inputs[0].shape[-1])
+        case Recur(steps, phases):
+            _, batch, hidden = sizes.shape(node.inputs[0].shape)
+            return 2 * sizes(steps) * batch * hidden * hidden * sum(phase.gates for phase in phases)
+    return 0

@@ -23,7 +23,7 @@ from lanewise.runtime import profile
 from lanewise.runtime.arena import Block, lifetimes_of
 from lanewise.runtime.backend import Repeat
 
-_PRODUCTS = {"multiply", "winograd", "slide"}
+_PRODUCTS = {"multiply", "winograd", "slide", "recur"}
 """The kernels that do a product's arithmetic. Its other kernels pad or pack an input."""
 
 

@@ -1,0 +1,29 @@
+"""The one measure of how far a result is from the reference's, and how far each precision may be."""
+
+import math
+
+import numpy as np
+
+from lanewise.graph.arrays import Array
+
+LIMITS = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 5e-2}
+"""For a whole model. A trained network with nothing wrong stays within them."""
+
+_SMALLEST_SCALE = 0.003
+
+
+def error(actual: Array, expected: Array) -> float:
+    """The L2 norm of the difference, over the larger of the expected L2 norm and 0.003 x sqrt(size).
+
+    It is infinite if the sizes differ, or unless both have the same infinities and NaNs.
+    """
+    actual, expected = (np.ravel(each).astype(np.float64) for each in (actual, expected))
+    finite = np.isfinite(expected)
+    if actual.size != expected.size or not np.array_equal(np.isfinite(actual), finite):
+        return math.inf
+    if not finite.all():
+        if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+            return math.inf
+        actual, expected = actual[finite], expected[finite]
+    scale = max(float(np.linalg.norm(expected)), _SMALLEST_SCALE * math.sqrt(expected.size))
+    return float(np.linalg.norm(actual - expected)) / scale if expected.size else 0.0

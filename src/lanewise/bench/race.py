@@ -1,0 +1,100 @@
+"""Starts the engines, checks what they give, and times those that are right."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lanewise.analysis.agreement import error
+from lanewise.bench.engines import LANEWISE, Engine
+from lanewise.bench.job import CannotRunError, Job, Start
+from lanewise.bench.process import Process
+from lanewise.bench.timing import OURS, Times, take_turns
+from lanewise.formats.loading import Format
+from lanewise.graph.arrays import Array
+
+_PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+
+
+@dataclass(frozen=True)
+class Entry:
+    engine: str
+    runs: int
+    seconds: dict[str, float]
+    load_seconds: float
+    memory_bytes: int | None
+    error: float | None
+    """From the reference, if there are peers to compare with."""
+    ratio: float
+    """Its time over lanewise's."""
+
+
+@dataclass(frozen=True)
+class Results:
+    engines: list[Entry]
+    cold_load_seconds: float
+    cold_memory_bytes: int | None
+    """Of lanewise, with no kernel in its cache."""
+    not_timed: dict[str, str]
+    """The reason, by the peer's name."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    peers: Sequence[Engine]
+    kind: Format
+    expected: Sequence[Array]
+    within: float
+
+    def error(self, start: Start) -> float:
+        if [each.size for each in start.outputs] != [each.size for each in self.expected]:
+            raise CannotRunError("its outputs have other sizes than the reference's")
+        off = max(map(error, start.outputs, self.expected))
+        if off > self.within:
+            raise CannotRunError(f"its result is {off:.1e} from the reference's, and --within is {self.within:g}")
+        return off
+
+
+def race(
+    job: Job,
+    options: Mapping[str, object],
+    comparison: Comparison | None,
+    rounds: int,
+    reached: Callable[[float], None],
+) -> Results:
+    """`options` are those of lanewise's session. `reached` is called with the share of the rounds that is done."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with Process(LANEWISE, folder) as process:
+            cold = process.start(job, options)
+        processes = {OURS: stack.enter_context(Process(LANEWISE, folder))}
+        starts = {OURS: processes[OURS].start(job, options)}
+        errors, not_timed = {}, {}
+        if comparison:
+            try:
+                errors[OURS] = comparison.error(starts[OURS])
+            except CannotRunError as reason:
+                raise CannotRunError(f"lanewise is not timed: {reason}; see `lanewise check`") from reason
+            for peer in comparison.peers:
+                try:
+                    with ExitStack() as trial:
+                        own_job = replace(job, model=peer.file(job.model, comparison.kind, folder))
+                        process = trial.enter_context(Process(peer, folder))
+                        start = process.start(own_job, {})
+                        errors[peer.name] = comparison.error(start)
+                        processes[peer.name], starts[peer.name] = process, start
+                        stack.push(trial.pop_all())
+                except CannotRunError as reason:
+                    not_timed[peer.name] = str(reason)
+        times = take_turns({name: process.burst for name, process in processes.items()}, rounds, reached)
+    entries = [_entry(name, times, start, errors.get(name)) for name, start in starts.items()]
+    return Results(entries, cold.seconds, cold.memory_bytes, not_timed)
+
+
+def _entry(name: str, times: Times, start: Start, off: float | None) -> Entry:
+    calls = times.calls(name)
+    seconds = dict(zip(_PERCENTILES, np.percentile(calls, list(_PERCENTILES.values())).tolist(), strict=True))
+    return Entry(name, len(calls), seconds, start.seconds, start.memory_bytes, off, times.speedup(name))
