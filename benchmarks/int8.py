@@ -11,8 +11,8 @@ from unittest.mock import patch
 import numpy as np
 
 import suite
-from engines import CannotRunError, Inputs, Run, open_lanewise, open_onnxruntime, open_openvino
-from tflite_models import open_litert, random_inputs
+from engines import CannotRunError, Inputs, Run, open_lanewise, open_litert, open_onnxruntime, open_openvino
+from tflite_models import random_inputs
 from timing import OURS, error, print_heading, print_row, race
 
 STATIC, DYNAMIC = ("resnet18", "mobilenet_v2"), ("minilm",)

@@ -7,31 +7,12 @@ from pathlib import Path
 import numpy as np
 
 import lanewise
-from engines import CannotRunError, Inputs, Run, open_lanewise, open_openvino
+from engines import CannotRunError, Inputs, Run, open_lanewise, open_litert, open_openvino
 from timing import OURS, error, print_heading, print_row, race
 
 MODELS = ("blazeface-short-fp16", "portrait-slimnet", "selfie-seg-fp16", "ultraface-rfb320-s2b")
 LIMIT = 2e-4
 """How far from LiteRT an engine may be and still be timed."""
-
-
-def open_litert(path: Path, inputs: Inputs, threads: int) -> Run:
-    """With XNNPACK, its default."""
-    from ai_edge_litert.interpreter import Interpreter
-
-    interpreter = Interpreter(str(path), num_threads=threads)
-    interpreter.allocate_tensors()
-    given = [(each["index"], inputs[each["name"]]) for each in interpreter.get_input_details()]
-    wanted = [each["index"] for each in interpreter.get_output_details()]
-
-    def run() -> list[np.ndarray]:
-        for index, array in given:
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in wanted]
-
-    return run
-
 
 ENGINES = {OURS: open_lanewise, "LiteRT": open_litert, "OpenVINO": open_openvino}
 

@@ -1,6 +1,6 @@
 """Each engine behind one signature: on the CPU in float32 unless told otherwise, arrays in and arrays out.
 
-Only a worker's process imports this.
+Within the package, only a worker's process imports this.
 """
 
 import importlib
