@@ -1,12 +1,13 @@
 """From the `backend`, `threads` and `precision` that a user asks for to backends."""
 
-import os
 from numbers import Integral
 
 from lanewise.backends.gpu import adapters
 from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.errors import InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
+from lanewise.runtime.forks import no_fork
+from lanewise.runtime.machine import usable_cores
 
 BACKENDS = ("cpu", "reference", "gpu", *adapters.APIS)
 
@@ -22,6 +23,11 @@ def precisions(backend: str) -> tuple[str, ...]:
 
 def open_backends(name: str, threads: int | None, precision: str) -> list[Backend]:
     """The backend asked for, then those that it falls back to."""
+    with no_fork():
+        return _open_backends(name, threads, precision)
+
+
+def _open_backends(name: str, threads: int | None, precision: str) -> list[Backend]:
     if not isinstance(name, str) or name not in BACKENDS:
         raise UnsupportedError(f"the backend {name!r} is not available; choose from {', '.join(BACKENDS)}")
     check_precision(name, precision)
@@ -46,7 +52,3 @@ def open_gpu(adapter: adapters.Adapter, precision: str) -> Backend:
     from lanewise.backends.gpu.backend import GpuBackend
 
     return GpuBackend(adapter, halves=precision == "fp16")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

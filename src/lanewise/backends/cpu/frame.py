@@ -16,5 +16,8 @@ class Frame(IntEnum):
     FAULT_LIMIT = 6
     AGAIN = 7
     """Set by the last step of a loop's body, to have the plan walked once more."""
-    EXTERNALS = 8
+    STEP = 8
+    ITEM = 9
+    """Where a paused run goes on. In a step that threads share, it only says that the items have been dealt."""
+    EXTERNALS = 10
     """The addresses of the inputs, then the outputs."""

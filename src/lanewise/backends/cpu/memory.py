@@ -31,8 +31,9 @@ class Memory:
         stored = self._weights.get(key)
         if stored is None:
             packed = pack()
-            stored = self._weights[key] = self._reserve(packed.nbytes).view(packed.dtype).reshape(packed.shape)
+            stored = self._reserve(packed.nbytes).view(packed.dtype).reshape(packed.shape)
             stored[...] = packed
+            self._weights[key] = stored
         return stored
 
     def address(self, weights: Array) -> int:

@@ -1,6 +1,7 @@
 """A stage's executions with every size and offset filled in: the table that the native runner walks."""
 
 import ctypes
+import math
 import time
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
@@ -22,9 +23,13 @@ from lanewise.graph.sizes import Binding, Dim, Size, identity, resolve
 from lanewise.runtime import profile
 from lanewise.runtime.arena import Block, lifetimes_of
 from lanewise.runtime.backend import Repeat
+from lanewise.runtime.machine import memory_quota
 
 _PRODUCTS = {"multiply", "winograd", "slide", "recur"}
 """The kernels that do a product's arithmetic. Its other kernels pad or pack an input."""
+_ALWAYS_FITS = 2**26
+"""Less than the interpreter and the compiler take, so the quota need not be read."""
+_BLANK = (0,) * (Frame.EXTERNALS - Frame.FAULT)
 
 
 @runtime_checkable
@@ -89,6 +94,7 @@ class CpuPlan:
         scratch = Block(self._scratch_per_thread * program.threads, -1, len(program.executions))
         blocks = [Block(sizes(buffer.size), *lifetime) for buffer, lifetime in program.temporaries.items()]
         (self._scratch, *offsets), self.arena_bytes = program.memory.lay_out([scratch, *blocks])
+        _check_quota(self.arena_bytes + sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._outputs))
         self._tables = [np.ascontiguousarray(resolve(each.table, sizes).array()) for each in program.tables]
         self.steps, self._words = program.fill(sizes, offsets + [table.ctypes.data for table in self._tables])
         self._steps_address = self.steps.ctypes.data
@@ -125,7 +131,7 @@ class CpuPlan:
         memory = self._program.memory
         arena = memory.borrow_arena(self.arena_bytes)
         base, *addresses = map(_address, (arena, *externals))
-        frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, 0, 0, 0, 0, *addresses)
+        frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, *_BLANK, *addresses)
         if profile.is_recording():
             failed = self._run_timed(steps, count, ctypes.addressof(frame))
         else:
@@ -154,6 +160,11 @@ class CpuPlan:
         assert isinstance(primitive, _ChecksData)
         refusal = primitive.refusal(value, limit)
         return type(refusal)(f"{execution.node.origin}: {refusal}")
+
+
+def _check_quota(size: int) -> None:
+    if size > _ALWAYS_FITS and size > (quota := memory_quota()):
+        raise MemoryError(f"a run needs {size >> 20} MiB, and the container's quota is {quota // 2**20} MiB")
 
 
 def _address(array: Array) -> int:

@@ -5,13 +5,12 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from lanewise.backends.cpu import runner
 from lanewise.backends.cpu.codegen import jit
 from lanewise.backends.cpu.codegen.target import Target, host_target
-from lanewise.backends.cpu.runner import LINE, MOST_THREADS, Board
+from lanewise.backends.cpu.runner import LINE, MOST_THREADS, PAUSED, Board
 
 
 class Pool:
@@ -23,22 +22,27 @@ class Pool:
             os.register_at_fork(after_in_child=self._start_afresh)
 
     def run(self, steps: int, count: int, frame: int, threads: int) -> int:
-        """Run a plan. While another run has the helpers, the caller works alone."""
-        if threads == 1 or not self._busy.acquire(blocking=False):
-            return int(self._run(steps, count, frame, 0, 1))
+        """Run a plan. While another run has the helpers, the caller works alone.
+
+        A signal's handler may run in any pause, and may raise, fork or start another run.
+        """
+        board, users, status = self._board, self._users, PAUSED
         try:
-            with suppress(RuntimeError):
-                while len(self._alarms) < threads - 1:
-                    self._add_helper()
-            for alarm in self._alarms[: threads - 1]:
-                if alarm.locked():
-                    alarm.release()
-            return int(self._run(steps, count, frame, self._board, threads))
+            if threads > 1 and users.setdefault(board, frame) != frame:
+                threads = 1
+            while status == PAUSED:
+                if threads > 1:
+                    self._wake(threads - 1)
+                status = self._run(steps, count, frame, board, threads)
+            return status
         finally:
-            self._busy.release()
+            # With a lock, or any call in here, a signal could come between two steps and leave the helpers taken.
+            if board in users and users[board] == frame:
+                del users[board]
 
     def _start_afresh(self) -> None:
-        self._busy = threading.Lock()
+        self._users: dict[int, int] = {}
+        """The frame of the run that has the board."""
         self._alarms: list[threading.Lock] = []
         board = _immortal((ctypes.c_int64 * (Board.RANGES + MOST_THREADS * LINE))())
         if sys.platform == "win32":
@@ -48,20 +52,34 @@ class Pool:
         board[Board.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
         self._board = ctypes.addressof(board)
 
+    def _wake(self, helpers: int) -> None:
+        while len(self._alarms) < helpers:
+            self._add_helper()
+        for alarm in self._alarms[:helpers]:
+            if alarm.locked():
+                alarm.release()
+
     def _add_helper(self) -> None:
+        """The others do the share of one that the system refuses. No two may have one number."""
         alarm, number = threading.Lock(), len(self._alarms) + 1
 
         def serve() -> None:
             while alarm.acquire():
                 self._help(self._board, number)
 
-        threading.Thread(target=serve, name=f"lanewise-{number}", daemon=True).start()
         self._alarms.append(alarm)
+        with suppress(RuntimeError):
+            threading.Thread(target=serve, name=f"lanewise-{number}", daemon=True).start()
 
 
-@cache
+_pools: list[Pool] = []
+
+
 def shared_pool() -> Pool:
-    return Pool(host_target())
+    """Threads that race here may each make one, and all get the first."""
+    if not _pools:
+        _pools.append(Pool(host_target()))
+    return _pools[0]
 
 
 def _native(source: str, target: Target, parameters: int) -> Any:

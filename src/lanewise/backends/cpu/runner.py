@@ -3,6 +3,9 @@
 The caller deals a step's items into one range for each thread. A thread takes items from the front of its own
 range, and then from the back of the others', so the caller alone can finish if a helper never turns up.
 A helper touches the plan only while it holds an item, so a run never has to wait for helpers to leave.
+
+Python hears a signal only when the caller comes back to it, so a long run pauses between two items. No thread then
+holds an item, and the run may be resumed or just dropped.
 """
 
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.target import Target
 from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.frame import Frame
-from lanewise.graph.arrays import INT32, INT64
+from lanewise.graph.arrays import BOOL, INT32, INT64
 
 STEP_WORDS = 3
 """A step is its kernel's address, the address of its arguments, and its number of work items."""
@@ -26,6 +29,11 @@ _BITS = 27
 MOST_ITEMS = 2**_BITS - 1
 MOST_THREADS = 256
 
+PAUSED = -1
+
+_PAUSES_A_SECOND = 10
+_X86_TICKS_A_SECOND = 3 * 10**9
+"""Roughly. Arm has a register that says."""
 _SPINS_BEFORE_YIELD = 256
 _SPINS_BEFORE_SLEEP = 20_000
 
@@ -42,24 +50,53 @@ class Board(IntEnum):
     RANGES = 3 * LINE
 
 
+class _Timer:
+    """Says when the caller has been away from Python for long enough."""
+
+    def __init__(self, f: Function) -> None:
+        self._f, self.has_time = f, Variable(f, f.constant(True, BOOL))
+        rate = _X86_TICKS_A_SECOND if f.target.is_x86 else self._register("cntfrq_el0")
+        self._ticks, self._start = rate // _PAUSES_A_SECOND, self._now()
+
+    def check(self) -> Value:
+        """Once it is up it stays so, even if the thread moves to a core whose counter differs."""
+        self.has_time.set(self.has_time.value & (abs(self._now() - self._start) < self._ticks))
+        return self.has_time.value
+
+    def _now(self) -> Value:
+        if self._f.target.is_x86:
+            return self._f.intrinsic("readcyclecounter", [], INT64, 1, reads_memory=True)
+        return self._register("cntvct_el0")
+
+    def _register(self, name: str) -> Value:
+        return self._f.intrinsic(
+            "read_volatile_register", [f'metadata !{{!"{name}"}}'], INT64, 1, reads_memory=True
+        )
+
+
 def write_caller(target: Target) -> str:
-    """run(steps, count, frame, board, threads) gives the number, from 1, of a step that faulted, or 0."""
+    """run(steps, count, frame, board, threads) gives 0, `PAUSED`, or the number, from 1, of a step that faulted."""
     f = Function(target, parameters=5)
     steps, frame, board = (f.pointer(f.parameters[position], INT64) for position in (0, 2, 3))
     count, threads = f.parameters[1], f.parameters[4]
-    failed = f.variable(0)
+    status, timer = f.variable(PAUSED), _Timer(f)
     with flushing_denormals(f):
         with f.when(threads > 1):
             _word(board, Board.RUNNING).store_atomic(1)
         for again in f.repeat():
-            for index in f.loop(count):
-                with f.when(failed.value.equals(0)):
-                    _do_step(f, board, steps + index * STEP_WORDS, frame, threads)
-                    failed.set(_word(frame, Frame.FAULT).load_atomic() * (index + 1))
-            again.set(failed.value.equals(0) & (_word(frame, Frame.AGAIN).scalar() > 0))
+            index = _word(frame, Frame.STEP).scalar()
+            _do_step(f, board, steps + index * STEP_WORDS, frame, threads, timer)
+            with f.when(_word(frame, Frame.ITEM).scalar().equals(0)):
+                is_last = (index + 1).equals(count)
+                _word(frame, Frame.STEP).store(is_last.select(f.index(0), index + 1))
+                with f.when(is_last & _word(frame, Frame.AGAIN).scalar().equals(0)):
+                    status.set(0)
+            with f.when(_word(frame, Frame.FAULT).load_atomic() > 0):
+                status.set(index + 1)
+            again.set(status.value.equals(PAUSED) & timer.has_time.value)
         with f.when(threads > 1):
             _word(board, Board.RUNNING).store_atomic(0)
-    f.finish(failed.value)
+    f.finish(status.value)
     return f.source()
 
 
@@ -71,7 +108,7 @@ def write_helper(target: Target) -> str:
     with flushing_denormals(f):
         for again in f.repeat():
             first, stop, threads = _unpack(_range(board, me).load_atomic())
-            with f.when(first < stop):
+            with f.when((first < stop) & (me < threads)):
                 take_items(f, board, me, threads)
                 spins.set(0)
             _spin(f, board, spins)
@@ -80,14 +117,19 @@ def write_helper(target: Target) -> str:
     return f.source()
 
 
-def _do_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Value) -> None:
-    items = (step + 2).scalar()
+def _do_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Value, timer: _Timer) -> None:
+    """Leaves 0 at `Frame.ITEM` unless it paused."""
+    items, place = (step + 2).scalar(), _word(frame, Frame.ITEM)
     shared = (threads > 1) & (items > 1)
-    with f.when(~shared):
-        for item in f.loop(items):
-            do_item(f, step, frame, item, 0)
+    with f.when(~shared & (items > 0)):
+        item = f.variable(place.scalar())
+        for again in f.repeat():
+            do_item(f, step, frame, item.value, 0)
+            item.set(item.value + 1)
+            again.set(timer.check() & (item.value < items))
+        place.store((item.value < items).select(item.value, f.index(0)))
     with f.when(shared):
-        _share_step(f, board, step, frame, minimum(threads, items))
+        _share_step(f, board, step, frame, minimum(threads, items), timer)
 
 
 def deal_items(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
@@ -100,18 +142,31 @@ def deal_items(f: Function, board: Pointer, step: Pointer, frame: Pointer, threa
         _range(board, thread).store_atomic(first | stop << _BITS | f.index(threads) << 2 * _BITS)
 
 
-def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index) -> None:
-    deal_items(f, board, step, frame, threads)
-    take_items(f, board, 0, threads)
+def _share_step(f: Function, board: Pointer, step: Pointer, frame: Pointer, threads: Index, timer: _Timer) -> None:
+    """A pause leaves the ranges as they are, but with no thread allowed to take from them."""
+    place, permission = _word(frame, Frame.ITEM), f.index(threads) << 2 * _BITS
+    with f.when(place.scalar().equals(0)):
+        deal_items(f, board, step, frame, threads)
+    with f.when(place.scalar() > 0):
+        for thread in f.loop(threads):
+            _range(board, thread).add_atomic(permission)
+    take_items(f, board, 0, threads, timer)
+    left = f.variable(0)
+    with f.when(~timer.check()):
+        for thread in f.loop(threads):
+            _range(board, thread).add_atomic(-permission)
+            first, stop, _ = _unpack(_range(board, thread).load_atomic())
+            left.set(left.value + stop - first)
+    place.store(left.value)
     spins = f.variable(0)
     for again in f.repeat():
-        waiting = _word(board, Board.UNFINISHED).load_atomic() > 0
+        waiting = _word(board, Board.UNFINISHED).load_atomic() > left.value
         with f.when(waiting):
             _spin(f, board, spins)
         again.set(waiting)
 
 
-def take_items(f: Function, board: Pointer, me: Index, threads: Index) -> None:
+def take_items(f: Function, board: Pointer, me: Index, threads: Index, timer: _Timer | None = None) -> None:
     done = f.variable(0)
     for turn in f.loop(threads):
         slot, own = _range(board, (me + turn) % threads), f.index(turn).equals(0)
@@ -119,11 +174,14 @@ def take_items(f: Function, board: Pointer, me: Index, threads: Index) -> None:
             word = slot.load_atomic()
             first, stop, allowed = _unpack(word)
             available = (first < stop) & (me < allowed)
+            available = available & timer.has_time.value if timer else available
             again.set(available)
             with f.when(available), f.when(slot.replace_atomic(word, own.select(word + 1, word - (1 << _BITS)))):
                 step, frame = (f.pointer(_word(board, at).scalar(), INT64) for at in (Board.STEP, Board.FRAME))
                 do_item(f, step, frame, own.select(first, stop - 1), me)
                 done.set(done.value + 1)
+                if timer:
+                    timer.check()
     _word(board, Board.UNFINISHED).add_atomic(-done.value)
 
 

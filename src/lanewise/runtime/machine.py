@@ -1,0 +1,43 @@
+"""How much of the machine this process may use."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+MEMBERSHIPS = Path("/proc/self/cgroup")
+HIERARCHIES = Path("/sys/fs/cgroup")
+"""Where Linux keeps a container's quotas. Other systems have neither path."""
+
+
+def usable_cores() -> int:
+    """Those that it may run on, or its share of processor time, rounded up, if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [*_settings("", "cpu.max"), *_settings("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([cores, *(math.ceil(time / period) for time, period in quotas)])
+
+
+def memory_quota() -> float:
+    """In bytes. A process that passes it is killed, with no allocation failing first."""
+    quotas = [*_settings("", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
+    return min([math.inf, *(size for [size] in quotas)])
+
+
+def _settings(controller: str, *files: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each group that sets a limit. No limit is written as "max" or as -1."""
+    for folder in _groups(controller):
+        with suppress(OSError, ValueError):
+            numbers = [int(word) for file in files for word in (folder / file).read_bytes().split()]
+            if min(numbers) > 0:
+                yield numbers
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """This process's control group and those around it. Version 2 has one hierarchy, whose controller is ""."""
+    with suppress(OSError):
+        for line in os.fsdecode(MEMBERSHIPS.read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controller in controllers.split(","):
+                group = PurePosixPath(name.lstrip("/"))
+                yield from (HIERARCHIES / controller / each for each in (group, *group.parents))
