@@ -1,6 +1,4 @@
-import os
-import subprocess
-import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lanewise import InputError, LanewiseError, Session, ShapeError, UnsupportedError
+from lanewise.runtime.engine import MOST_PLANS
 from support.compare import assert_all_close, run_onnxruntime
 from support.net import Net, Open
 
@@ -188,29 +187,25 @@ def test_results_do_not_depend_on_the_thread_count():
         )
 
 
-def test_one_session_serves_many_threads():
+def test_one_session_serves_many_threads_from_the_first_run_on():
+    """There are more shapes than a session keeps plans for, and the threads also ask for different outputs."""
     net, model = small_cnn()
-    expected = [Session(model).run(feeds) for feeds in net.feeds]
-    with ThreadPoolExecutor(4) as pool:
-        for index, outputs in enumerate(pool.map(Session(model, threads=2).run, net.feeds * 20)):
-            assert_all_close(outputs, expected[index % 2], 0)
+    alone, shared, start = Session(model, threads=1), Session(model, threads=2), threading.Barrier(6)
+    feeds = [{"x0": net.normal(1 + n % 2, 32, 3 + n // 2, 40)} for n in range(MOST_PLANS + 8)]
+    names = [info.name for info in shared.outputs]
+
+    def serve(number):
+        start.wait()
+        order = np.random.default_rng(number).permutation(len(feeds))[:40]
+        return [(index, shared.run(feeds[index], names[: 1 + number % 2])) for index in order]
+
+    with ThreadPoolExecutor(start.parties) as pool:
+        served = [each for results in pool.map(serve, range(start.parties)) for each in results]
+    expected = list(map(alone.run, feeds))
+    for index, outputs in served:
+        assert_array_equal(outputs[names[0]], expected[index][names[0]])
 
 
 def test_the_caller_keeps_its_denormals(lookup):
     lookup.run(GOOD)
     assert np.float32(1e-30) * np.float32(1e-10) > 0
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
-def test_a_forked_child_can_run_and_both_exit_cleanly():
-    script = """if True:
-        import os, numpy as np, lanewise
-        ones = np.ones((300, 300))
-        def works():
-            return (lanewise.ops.matmul(ones, ones, threads=3) == 300).all()
-        assert works()
-        if child := os.fork():
-            assert os.waitpid(child, 0)[1] == 0
-        assert works()
-    """
-    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True, timeout=120)

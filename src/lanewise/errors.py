@@ -1,5 +1,12 @@
 """Every way in which lanewise refuses."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
 
 class LanewiseError(Exception):
     """The base of every refusal."""
@@ -23,3 +30,16 @@ class ShapeError(LanewiseError):
 
 class DeviceError(LanewiseError):
     """The device is absent, lacks the memory or has failed."""
+
+
+def refusing_exhaustion(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """`function`, with a `DeviceError` for running out of memory, or for a size that no memory could hold."""
+
+    @wraps(function)
+    def refusing(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*args, **kwargs)
+        except (MemoryError, OverflowError) as error:
+            raise DeviceError(f"out of memory: {error}".removesuffix(": ")) from error
+
+    return refusing

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lanewise.errors import InputError
+from lanewise.errors import InputError, UnsupportedError, refusing_exhaustion
 from lanewise.formats.model import TensorInfo
 from lanewise.graph.arrays import Array, DType
+from lanewise.limits import check_tensor
 
 ShapeOrArray: TypeAlias = Sequence[int] | Array | np.generic
 
@@ -40,7 +41,20 @@ def stand_ins(declared: Sequence[TensorInfo], shapes: Mapping[str, ShapeOrArray]
 
 def as_array(name: str, value: ArrayLike, dtype: DType | None = None) -> Array:
     """An aligned, row-major array of `dtype`. Another width of the same kind is converted if the values fit."""
-    array = value if type(value) is np.ndarray else _imported(name, value)
+    if type(value) is np.ndarray and dtype is not None and value.dtype == dtype:
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned:
+            return value
+    return _conformed(name, value, dtype)
+
+
+@refusing_exhaustion
+def _conformed(name: str, value: ArrayLike, dtype: DType | None) -> Array:
+    array = _imported(name, value)
+    try:
+        check_tensor(array.shape, max((array.dtype if dtype is None else dtype).itemsize, 1))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"input {name!r}: {error}") from error
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
         if dtype.kind not in _KINDS or dtype.itemsize > 8:

@@ -19,6 +19,7 @@ from lanewise.passes.recover_dilation import recover_dilation
 from lanewise.passes.select_outputs import select_outputs
 from lanewise.runtime.backend import Backend
 from lanewise.runtime.engine import Engine
+from lanewise.runtime.forks import no_fork
 from lanewise.runtime.placement import Placement
 
 MOST_SELECTIONS = 32
@@ -27,8 +28,9 @@ MOST_SELECTIONS = 32
 
 class Runnable:
     def __init__(self, model: Model, backends: Sequence[Backend]) -> None:
-        self._model = recover_dilation(model)
-        check(self._model)
+        with no_fork():
+            self._model = recover_dilation(model)
+            check(self._model)
         self._names = tuple(info.name for info in self._model.outputs)
         self._engine = Engine(partial(trace, self._model), partial(_open_size, self._model), backends, evaluate)
         self._engine_for = lru_cache(MOST_SELECTIONS)(partial(_selecting, self._model, self._engine))
@@ -96,7 +98,8 @@ def _checked_names(outputs: Iterable[str]) -> tuple[str, ...]:
 
 
 def _selecting(model: Model, engine: Engine, names: tuple[str, ...]) -> Engine:
-    return engine.sibling(partial(trace, select_outputs(model, names)))
+    with no_fork():
+        return engine.sibling(partial(trace, select_outputs(model, names)))
 
 
 def _open_size(model: Model, index: int, axis: int) -> tuple[Hashable, int] | None:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lanewise.devices import open_backends
-from lanewise.errors import UnsupportedError
+from lanewise.errors import UnsupportedError, refusing_exhaustion
 from lanewise.formats.files import Files, Source
 from lanewise.formats.loading import load
 from lanewise.formats.snapshot import Snapshot
 from lanewise.runnable import Runnable
+from lanewise.runtime.forks import no_fork
 
 _PICKLE_VERSION = 1
 
@@ -41,11 +42,14 @@ class Session(Runnable):
     ) -> None:
         self._open(model, _Options(backend, threads, precision, signature))
 
+    @refusing_exhaustion
     def _open(self, model: Source | Files, options: _Options) -> None:
         backends = open_backends(options.backend, options.threads, options.precision)
         self._files, self._options = model if isinstance(model, Files) else Files.of(model), options
-        super().__init__(load(self._files, options.signature), backends)
+        with no_fork():
+            super().__init__(load(self._files, options.signature), backends)
 
+    @refusing_exhaustion
     def __getstate__(self) -> dict[str, Any]:
         """The files' bytes and the options, in built-in types. Pickles get stored, so this form is a promise."""
         weights = {key: bytes(snapshot.data) for key, snapshot in self._files.weights.items()}

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from lanewise.errors import ModelError
 from lanewise.graph.arrays import Array
+from lanewise.limits import check_entries
 
 _OUTSIDE = "an offset or a size points outside the file; it is truncated or damaged"
 
@@ -89,8 +90,9 @@ class Table:
 
     def _targets(self, field: int) -> list[int]:
         start, count = self._vector(field)
-        offsets = self._numbers(start, count, np.uint32).tolist()
-        return [start + 4 * index + offset for index, offset in enumerate(offsets)]
+        offsets = self._numbers(start, count, np.uint32)
+        check_entries(count)
+        return [start + 4 * index + offset for index, offset in enumerate(offsets.tolist())]
 
     def _numbers(self, start: int, count: int, dtype: DTypeLike) -> Array:
         size = count * np.dtype(dtype).itemsize

@@ -8,6 +8,7 @@ from lanewise.formats.files import Files
 from lanewise.formats.files import Source as Source
 from lanewise.formats.model import Model
 from lanewise.formats.onnx.reader import read_onnx
+from lanewise.limits import check_rank
 
 Format: TypeAlias = Literal["an ONNX", "a TFLite", "an MNN"]
 
@@ -20,9 +21,11 @@ def load(source: Source | Files, signature: str | None = None) -> Model:
     label = repr(str(path)) if path else "the model's bytes"
     kind = format_of(bytes(snapshot.data[:8]), path)
     try:
-        if bytes(snapshot.data[:23]) == b"version https://git-lfs":
-            raise ModelError("it is a Git LFS pointer; fetch the model with `git lfs pull`")
-        return _read(kind, files, signature)
+        snapshot.refuse_if_pointer("it")
+        model = _read(kind, files, signature)
+        for info in *model.inputs, *model.outputs:
+            check_rank(info.shape or ())
+        return model
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
 

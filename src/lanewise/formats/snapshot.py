@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import mmap
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,14 +32,19 @@ class Snapshot:
         try:
             if path.is_char_device():
                 raise ModelError(f"cannot read {str(path)!r}: it is a device, which may never end")
-            if path.stat().st_size <= _KEPT_IN_MEMORY:
-                return Snapshot(path.read_bytes())
-            with path.open("rb") as source, tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(source, copy, 2**20)
-                copy.flush()
-                return Snapshot(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+            if path.stat().st_size > _KEPT_IN_MEMORY:
+                # A container may have no temporary folder that it can write to, or a full one.
+                with suppress(OSError), path.open("rb") as source, tempfile.TemporaryFile() as copy:
+                    shutil.copyfileobj(source, copy, 2**20)
+                    copy.flush()
+                    return Snapshot(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+            return Snapshot(path.read_bytes())
         except (OSError, ValueError) as error:
             raise ModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from error
+
+    def refuse_if_pointer(self, subject: str) -> None:
+        if bytes(self.data[:64]).removeprefix(codecs.BOM_UTF8).startswith(b"version https://git-lfs"):
+            raise ModelError(f"{subject} is a Git LFS pointer; fetch the file with `git lfs pull`")
 
     def copy(self, part: memoryview, dtype: np.dtype) -> Array:
         """An aligned copy of a part of `data`, whose pages then go back to the system."""

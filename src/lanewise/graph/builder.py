@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.errors import ShapeError, UnsupportedError
+from lanewise.errors import ShapeError
 from lanewise.graph import shape_arithmetic
 from lanewise.graph.arrays import Array, DType
 from lanewise.graph.composition import compose
@@ -20,12 +20,11 @@ from lanewise.graph.primitives import Noise, Primitive, Reshape, Slice, Table, T
 from lanewise.graph.quantized import QuantizedWeights
 from lanewise.graph.sizes import TYPICAL_LENGTH, Dim, Scope, Shape, Size, is_empty, is_fixed, resolve
 from lanewise.graph.tensor import Tensor
+from lanewise.limits import check_tensor
 
 Evaluate: TypeAlias = Callable[..., Array]
 """Computes a primitive, given first, over arrays."""
 
-MAX_RANK = 32
-MAX_ELEMENTS = 2**31
 SMALL = 64
 """The most elements of a tensor that may set a shape."""
 FEW = 8
@@ -59,7 +58,7 @@ class Builder:
         self._read: dict[Tensor, Tensor] = {}
 
     def input(self, shape: Shape, example: Array) -> Tensor:
-        shape = _checked(shape)
+        shape = _checked(shape, example.dtype)
         tensor = Tensor(self, shape, example.dtype) if example.size else self._empty(shape, example.dtype)
         self._inputs[tensor] = len(self._inputs)
         self._examples.append(example)
@@ -85,7 +84,7 @@ class Builder:
 
     def apply(self, primitive: Primitive, *inputs: Tensor) -> Tensor:
         shape, dtype = primitive.infer(*inputs)
-        shape = _checked(shape)
+        shape = _checked(shape, dtype)
         if is_empty(shape):
             return self._empty(shape, dtype)
         if (settled := tuple(map(self._settled, inputs))) != inputs:
@@ -232,11 +231,10 @@ def _pin(size: Dim) -> int:
     return size.pin() if isinstance(size, Size) else size
 
 
-def _checked(shape: Shape) -> Shape:
+def _checked(shape: Shape, dtype: DType) -> Shape:
     """`shape` within the limits, with its empty axes pinned."""
     if not all(isinstance(size, int | Size) and size >= 0 for size in shape):
         raise ShapeError(f"{list(shape)} is not a shape")
     shape = tuple(size if size > 0 else int(size) for size in shape)
-    if len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise UnsupportedError(f"a tensor of shape {list(shape)} is over the limit of rank 32 or 2^31 elements")
+    check_tensor(shape, dtype.itemsize)
     return shape

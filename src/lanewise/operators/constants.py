@@ -7,10 +7,11 @@ import numpy as np
 from lanewise.errors import ModelError
 from lanewise.formats.model import element_type
 from lanewise.graph.arrays import FLOAT32, FLOAT64, INT64
-from lanewise.graph.builder import MAX_ELEMENTS, Builder
+from lanewise.graph.builder import Builder
 from lanewise.graph.constant import Constant
 from lanewise.graph.sizes import Dim, ceil_div
 from lanewise.graph.tensor import Tensor
+from lanewise.limits import MOST_ELEMENTS
 from lanewise.operators.registry import dims, number, operator
 from lanewise.operators.script import Call
 
@@ -57,7 +58,7 @@ def value_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int 
         raise ModelError("the step is 0")
     if start.dtype.kind == "f":
         steps = ((limit - start).cast(FLOAT64) / step).call("ceil")
-        count = (steps > 0).where(steps.clip(None, 2 * MAX_ELEMENTS), 0).cast(INT64)
+        count = (steps > 0).where(steps.clip(None, 2 * MOST_ELEMENTS), 0).cast(INT64)
         return Call(_counted_ramp, (count, start, delta))
     [first], [last] = dims(start), dims(limit)
     distance = last - first if step > 0 else first - last

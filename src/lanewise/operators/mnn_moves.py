@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lanewise.errors import ModelError, UnsupportedError
+from lanewise.errors import UnsupportedError
 from lanewise.formats.emitter import OPSET
 from lanewise.graph.tensor import Tensor
 from lanewise.operators.constants import positions
 from lanewise.operators.indexing import gather
 from lanewise.operators.registry import dims, find, ints, operator
 from lanewise.operators.tensorflow_moves import slice_by_size
-
-_MOST_GROWTH = 2**12
 
 
 @operator("lanewise.MoveChannels")
@@ -32,14 +30,6 @@ def as_picture(x: Tensor) -> Tensor:
 def with_rank_of(x: Tensor, other: Tensor) -> Tensor:
     """Undoes `AsPicture`."""
     return x.squeeze(range(other.rank, x.rank))
-
-
-@operator("lanewise.InProportion")
-def in_proportion(x: Tensor, *inputs: Tensor, spare: int) -> Tensor:
-    """`x`, unless it dwarfs the model's inputs by more than `spare` elements. An MNN file declares no shapes."""
-    if x.size > _MOST_GROWTH * sum(each.size for each in inputs) + spare:
-        raise ModelError(f"a result of shape {list(x.shape)} is out of all proportion; the file is damaged")
-    return x
 
 
 @operator("lanewise.PerChannel")

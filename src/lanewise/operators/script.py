@@ -15,9 +15,8 @@ from lanewise.errors import LanewiseError, ModelError, UnsupportedError
 from lanewise.graph.builder import Builder, NotYetKnownError
 from lanewise.graph.graph import Origin
 from lanewise.graph.tensor import Tensor
+from lanewise.limits import NodeCount
 from lanewise.runtime.cuts import Cut, Likely, Loop
-
-MOST_CALLS = 2**18
 
 
 class Pending:
@@ -46,15 +45,13 @@ class Tracer:
         self.builder = builder
         self._steps: list[_Step] = []
         self._loops: list[tuple[Loop, tuple[Pending, ...]]] = []
-        self._calls = 0
+        self._calls = NodeCount()
 
     def call(self, origin: Origin, call: Call, count: int) -> list[Any]:
         """The first `count` results of `call`."""
         result: Any = call
         while isinstance(result, Call):
-            self._calls += 1
-            if self._calls > MOST_CALLS:
-                raise UnsupportedError(f"the model unfolds into more than {MOST_CALLS} operations")
+            self._calls.add(1)
             if (self._steps or self._loops) and is_pending(result):
                 return self._put_off(origin, result, count)
             try:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lanewise.errors import ModelError, ShapeError
 from lanewise.graph.arrays import BOOL, INT64
-from lanewise.graph.sizes import Dim, is_fixed, product
+from lanewise.graph.sizes import Dim, product
 from lanewise.graph.tensor import Tensor, concat
 from lanewise.operators.constants import positions
 from lanewise.operators.indexing import gather, gather_nd, reverse_sequence, scatter_nd
@@ -155,13 +155,6 @@ def floor_divide(a: Tensor, b: Tensor) -> Tensor:
 @operator("lanewise.TransposeBy")
 def transpose_by(x: Tensor, order: Tensor) -> Tensor:
     return transpose(x, perm=order)
-
-
-@operator("lanewise.NoLargerThan")
-def no_larger_than(x: Tensor, *, elements: int) -> Tensor:
-    if is_fixed(x.shape) and x.size > elements:
-        raise ModelError(f"its result of {list(x.shape)} is far larger than the file declares; the file is damaged")
-    return x
 
 
 @operator("lanewise.Atan2")

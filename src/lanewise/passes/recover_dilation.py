@@ -18,7 +18,7 @@ _POINTWISE = {
     "Add", "CastLike", "Clip", "DequantizeLinear", "HardSwish", "LeakyRelu", "Mul", "PRelu", "QuantizeLinear",
     "Relu", "Sigmoid", "Tanh",
 }  # fmt: skip
-_IDLE = {"Identity", "lanewise.NoLargerThan", "lanewise.InProportion"}
+_IDLE = {"Identity", "lanewise.InProportion"}
 _IDLE_ON_PICTURES = {"lanewise.AsPicture", "lanewise.WithRankOf"}
 _TRANSPOSES = {"Transpose", "lanewise.MoveChannels"}
 _CONVOLUTIONS = {"Conv", "lanewise.GroupedConv"}

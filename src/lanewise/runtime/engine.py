@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from lanewise.errors import DeviceError, LanewiseError
+from lanewise.errors import LanewiseError, refusing_exhaustion
 from lanewise.graph.arrays import Array
 from lanewise.graph.builder import Builder, Evaluate
 from lanewise.graph.sizes import TYPICAL_LENGTH, Binding
@@ -19,6 +19,7 @@ from lanewise.graph.tensor import Tensor
 from lanewise.passes.pipeline import optimize
 from lanewise.runtime.backend import Backend, NarrowBackend
 from lanewise.runtime.cuts import Body, Cut, Likely, Loop
+from lanewise.runtime.forks import no_fork
 from lanewise.runtime.handover import Handover, Signature
 from lanewise.runtime.inputs import Inputs, Names
 from lanewise.runtime.loops import run_loop
@@ -27,7 +28,6 @@ from lanewise.runtime.schedule import Schedule, ScheduledPlans
 
 MOST_TRACES = 32
 MOST_PLANS = 64
-_EXHAUSTED = MemoryError, OverflowError
 
 Visited = dict["Trace", None]
 """The traces that a run has gone through, in order."""
@@ -49,13 +49,12 @@ class Engine:
         sibling._first, sibling._visited = Stage(self._first.workshop, body, Signature(), self._first.names), {}
         return sibling
 
+    @refusing_exhaustion
     def run(self, arrays: Sequence[Array], offered: Mapping[int, Array] | None = None) -> list[Array]:
         """A result may be the array `offered` for its index, on the terms of `FillingPlan`."""
         visited: Visited = {}
         try:
             return self._first.run(arrays, (), visited, offered)
-        except _EXHAUSTED as error:
-            raise DeviceError(f"out of memory: {error}") from error
         finally:
             self._visited = visited
 
@@ -64,16 +63,14 @@ class Engine:
         stage, builder = self._first, Builder(self._first.workshop.evaluate)
         inputs = Inputs(builder, stage.signature, stage.names, arrays, ())
         # The values may be placeholders, and what has been read before a refusal may be its cause.
-        with suppress(LanewiseError, *_EXHAUSTED):
+        with no_fork(), suppress(LanewiseError, MemoryError, OverflowError):
             stage.body(builder, inputs.tensors)
         return inputs.read
 
+    @refusing_exhaustion
     def prepare(self, arrays: Sequence[Array]) -> bool:
         """Trace and plan the first stage without running it. Says whether it is the only one."""
-        try:
-            trace = self._first.plan(arrays, ()).trace
-        except _EXHAUSTED as error:
-            raise DeviceError(f"out of memory: {error}") from error
+        trace = self._first.plan(arrays, ()).trace
         self._visited = {trace: None}
         return trace.following is None
 
@@ -83,7 +80,7 @@ class Workshop:
 
     def __init__(self, backends: Sequence[Backend], evaluate: Evaluate) -> None:
         self.backends, self.evaluate = backends, evaluate
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self._stages: WeakValueDictionary[Hashable, Stage] = WeakValueDictionary()
 
     def stage(self, body: Body, signature: Signature, others: tuple[Likely, ...]) -> Stage:
@@ -124,7 +121,7 @@ class Stage:
     def plan(self, arrays: Sequence[Array], numbers: tuple[int, ...]) -> Run:
         run = self._runs.get(self._key(arrays, numbers))
         if run is None:
-            with self.workshop.lock:
+            with no_fork(), self.workshop.lock:
                 trace, sizes = self._trace(arrays, numbers)
                 run = self._runs[self._key(arrays, numbers)] = trace.resize(sizes)
                 if len(self._runs) > MOST_PLANS:
@@ -142,8 +139,8 @@ class Stage:
             if sizes := trace.inputs.bind(arrays, numbers):
                 return trace, sizes
         trace = Trace(self, arrays, numbers)
-        self._traces.appendleft(trace)
         self._read = tuple(sorted(trace.inputs.read.union(self._read)))
+        self._traces.appendleft(trace)
         sizes = trace.inputs.bind(arrays, numbers)
         assert sizes, "a trace holds for the inputs that it was made from"
         return trace, sizes

@@ -8,13 +8,14 @@ import numpy as np
 
 from lanewise.errors import ShapeError
 from lanewise.graph.arrays import INT64, Array
+from lanewise.limits import check_tensor
 from lanewise.runtime.backend import Repeat, RepeatablePlan
 from lanewise.runtime.cuts import Likely, Loop
 from lanewise.runtime.schedule import ScheduledPlans
 
 _BRIEF_SECONDS = 0.02
 _GROWTH = 8
-"""After a brief stay in native code, the next has this many times the passes. Between stays, Ctrl-C is heard."""
+"""After a brief stay in native code, the next has this many times the passes. Each needs room for all its rows."""
 
 
 class LoopBody(Protocol):
@@ -41,6 +42,7 @@ def run_loop(loop: Loop, body: LoopBody, limit: int, condition: Array, carried: 
             passes *= _GROWTH
         for column, stack in zip(columns, stacks, strict=True):
             column.append(stack)
+            check_tensor((int(state[0]), *stack.shape[1:]), stack.itemsize)
     return state[2:] + [_joined(loop, *pair) for pair in zip(columns, likely_stacks, strict=True)]
 
 

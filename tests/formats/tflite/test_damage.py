@@ -62,7 +62,7 @@ def test_a_truncated_file_is_refused_by_name(sample, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda net, weights: setattr(weights, "shape", [2**20, 2**20]), "holds 16 bytes"),
+        (lambda net, weights: setattr(weights, "shape", [2**10, 2**20]), "holds 16 bytes"),
         (lambda net, weights: setattr(weights, "buffer", 99), "entry 99 of 2 Buffers"),
         (lambda net, weights: setattr(weights, "buffer", 0), "before anything defines it"),
         (
@@ -84,7 +84,7 @@ def test_a_refusal_names_the_fault(damage, message):
 def test_a_sparse_weight_cannot_claim_a_huge_shape():
     net = Lite()
     weights = net.sparse_weight(np.eye(4, dtype=np.float32), (1, 1))
-    weights.shape = [4, 2**30]
+    weights.shape = [4, 2**28]
     with pytest.raises(ModelError, match="too large for its file"):
         Session(net.model(net.DENSIFY(weights)))
 
@@ -92,7 +92,7 @@ def test_a_sparse_weight_cannot_claim_a_huge_shape():
 def test_a_result_far_larger_than_declared_is_refused():
     net = Lite()
     session = Session(net.model(net.TILE(net.input(4), [2**28])))
-    with pytest.raises(ModelError, match="far larger than the file declares"):
+    with pytest.raises(ModelError, match="out of all proportion"):
         session.run(net.feeds)
 
 

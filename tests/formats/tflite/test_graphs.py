@@ -123,7 +123,7 @@ def test_a_composite_runs_its_decomposition():
 
 def test_a_subgraph_that_calls_itself_is_refused():
     net = Lite()
-    with pytest.raises(ModelError, match="without end"):
+    with pytest.raises(ModelError, match="one calls itself"):
         Session(net.model(composite(net, net.input(2), 0)))
 
 

@@ -16,7 +16,7 @@ from lanewise.compat.onnxruntime.options import RunOptions, SessionOptions
 from lanewise.compat.onnxruntime.providers import CPU, ProviderOptions, Providers, check_providers
 from lanewise.compat.onnxruntime.values import NodeArg, OrtValue
 from lanewise.devices import open_backends
-from lanewise.errors import LanewiseError, ModelError
+from lanewise.errors import LanewiseError, ModelError, refusing_exhaustion
 from lanewise.formats.files import Files, Source
 from lanewise.formats.loading import format_of, load
 from lanewise.formats.model import Model, TensorInfo
@@ -24,6 +24,7 @@ from lanewise.formats.onnx.header import ModelMetadata, inputs_with_defaults, me
 from lanewise.formats.onnx.wire import Message
 from lanewise.graph.arrays import Array, DType
 from lanewise.runnable import Runnable
+from lanewise.runtime.forks import no_fork
 
 _MOST_VARIANTS = 4
 """How many sets of overridden weights a session stays ready for. Each packs the other weights again."""
@@ -155,17 +156,22 @@ class InferenceSession:
 
 def _read(source: Source) -> tuple[Model, Message]:
     try:
-        files = Files.of(source)
-        start = bytes(files.main.data[:8])
-        if start[4:] == b"ORTM":
-            raise ModelError("it is in ONNX Runtime's own format; open the .onnx file that it was made from")
-        model = load(files)
-        return model, Message(files.main.data if format_of(start, files.path) == "an ONNX" else memoryview(b""))
+        with no_fork():
+            return _model_and_header(source)
     except ModelError as error:
         is_missing = not isinstance(source, bytes | bytearray | memoryview) and not Path(source).exists()
         raise (errors.NoSuchFile if is_missing else errors.InvalidProtobuf)(str(error)) from error
     except LanewiseError as error:
         raise errors.translated(error) from error
+
+
+@refusing_exhaustion
+def _model_and_header(source: Source) -> tuple[Model, Message]:
+    files = Files.of(source)
+    start = bytes(files.main.data[:8])
+    if start[4:] == b"ORTM":
+        raise ModelError("it is in ONNX Runtime's own format; open the .onnx file that it was made from")
+    return load(files), Message(files.main.data if format_of(start, files.path) == "an ONNX" else memoryview(b""))
 
 
 def _runnable(model: Model, threads: int | None, *overridden: TensorInfo) -> Runnable:

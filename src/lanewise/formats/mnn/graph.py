@@ -18,8 +18,8 @@ from lanewise.formats.mnn.node import TRANSLATIONS, Node, Value
 from lanewise.formats.mnn.storage import Storage
 from lanewise.formats.model import Model, TensorInfo
 from lanewise.graph.arrays import FLOAT32
+from lanewise.limits import NodeCount, check_depth
 
-_DEEPEST = 16
 _GROWING = {
     "BroadcastTo", "Col2Im", "Deconvolution", "DeconvolutionDepthwise", "DetectionPostProcess", "Fill", "Interp",
     "Interp3D", "OneHot", "Padding", "Proposal", "ROIAlign", "ROIPooling", "Range", "Resize", "ScatterNd",
@@ -47,6 +47,7 @@ class Net:
     subgraphs: dict[str, Fields]
     inputs: list[str]
     file_size: int
+    nodes: NodeCount
 
 
 def kind_of(op: Fields) -> str:
@@ -62,6 +63,7 @@ class Graph:
     def __init__(
         self, net: Net, operators: list[Fields], names: list[str], descriptions: list[Fields], depth: int = 0
     ) -> None:
+        net.nodes.add(len(operators))
         self.operators, self.names, self.emit = operators, names, Emitter(f"{depth}.")
         self._net, self._depth = net, depth
         self._grids = {each.integer(1): Grid.described(each.table(4)) for each in descriptions}
@@ -125,17 +127,14 @@ class Graph:
             raise UnsupportedError(f"only its first {len(results)} outputs are supported")
         for index, value in zip(outputs, results, strict=False):
             if kind in _GROWING:
-                spare = 2**20 + 256 * net.file_size
-                value = replace(
-                    value, name=self.emit("lanewise.InProportion", value.name, *net.inputs, spare=spare)
-                )
+                guarded = self.emit("lanewise.InProportion", value.name, *net.inputs, file_bytes=net.file_size)
+                value = replace(value, name=guarded)
             self.define(index, value)
 
     def _subgraph(self, name: str) -> tuple[Graph, tuple[int, ...], tuple[int, ...]]:
         if name not in self._net.subgraphs:
             raise ModelError(f"no subgraph is named {name!r}")
-        if self._depth >= _DEEPEST:
-            raise ModelError(f"its subgraphs nest more than {_DEEPEST} deep")
+        check_depth(self._depth + 1)
         fields = self._net.subgraphs[name]
         graph = Graph(self._net, fields.tables(4), fields.texts(3), fields.tables(5), self._depth + 1)
         return graph, fields.integers(1), fields.integers(2)

@@ -13,6 +13,7 @@ from lanewise.formats.mnn.graph import Graph, Net, OpField, kind_of
 from lanewise.formats.mnn.node import Value
 from lanewise.formats.mnn.storage import Storage
 from lanewise.formats.model import Model, TensorInfo
+from lanewise.limits import NodeCount
 
 _FROM_TENSORFLOW = (1, 2)
 _STATIC = 2
@@ -52,7 +53,7 @@ def main_graph(root: Fields, files: Files) -> tuple[Graph, list[TensorInfo]]:
     declarations = [op for op in operators if kind_of(op) == "Input"]
     input_names = [names[op.integers(OpField.OUTPUTS)[0]] for op in declarations]
     subgraphs = {each.text(0): each for each in root.tables(NetField.SUBGRAPHS)}
-    net = Net(Storage(files), native, subgraphs, input_names, len(files.main.data))
+    net = Net(Storage(files), native, subgraphs, input_names, len(files.main.data), NodeCount())
     graph = Graph(net, operators, names, root.tables(NetField.DESCRIPTIONS))
     return graph, [_declare(graph, op) for op in declarations]
 

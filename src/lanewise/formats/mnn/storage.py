@@ -12,6 +12,7 @@ from lanewise.formats.files import Files
 from lanewise.formats.mnn.fields import DataType, Fields, Layout, run_time_type
 from lanewise.graph.arrays import FLOAT32, INT32, Array, DType
 from lanewise.graph.constant import Constant
+from lanewise.limits import check_tensor
 
 _DIMS, _LAYOUT, _TYPE, _BYTES, _INT64S, _EXTERNAL = 0, 1, 2, 3, 6, 9
 _FIELD_OF_TYPE = {"uint8": _BYTES, "int8": 4, "int32": 5, "float32": 7}
@@ -40,6 +41,7 @@ class Storage:
 
     def lazy(self, shape: Sequence[int], dtype: DType, compute: Callable[[], Array]) -> Constant:
         """A constant whose elements, in order, `compute` reads from the files."""
+        check_tensor(shape, dtype.itemsize)
 
         def read() -> Array:
             with np.errstate(all="ignore"):
@@ -75,8 +77,7 @@ class Storage:
 
 
 def checked_shape(shape: Sequence[int], count: int) -> Sequence[int]:
-    if len(shape) > 32 or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > 2**48:
-        raise ModelError(f"{list(shape[:32])} is not a shape")
+    check_tensor(shape, FLOAT32.itemsize)
     if math.prod(shape) != count:
         raise ModelError(f"a tensor of shape {list(shape)} holds {count} elements")
     return shape

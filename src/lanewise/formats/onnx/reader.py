@@ -1,6 +1,6 @@
 """ONNX's `ModelProto`, as a `Model`."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -11,10 +11,10 @@ from lanewise.formats.model import Model, Operation, TensorInfo, element_type
 from lanewise.formats.onnx.order import in_running_order
 from lanewise.formats.onnx.tensors import TensorField, TensorReader
 from lanewise.formats.onnx.wire import Message
+from lanewise.graph.constant import Constant
+from lanewise.limits import NodeCount, check_depth
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
-_DEEPEST = 32
-_MOST_INLINED = 2**18
 
 
 class ModelField(IntEnum):
@@ -99,7 +99,8 @@ class _GraphReader:
         self._tensors = tensors
         identity = FunctionField.DOMAIN, FunctionField.NAME, FunctionField.OVERLOAD
         self._functions = {tuple(map(function.text, identity)): function for function in functions}
-        self._inlined = 0
+        self._nodes = NodeCount()
+        self._bodies: dict[Hashable, tuple[Model, int]] = {}
 
     def graph(self, graph: Message, place: _Place) -> Model:
         if GraphField.SPARSE_INITIALIZER in graph:
@@ -116,6 +117,16 @@ class _GraphReader:
             opset=place.opset,
         )
 
+    def _body(self, function: Message, arguments: dict[str, Any], caller: _Place) -> Model:
+        """Calls that are alike share one, so functions that double at each level reach the limit at once."""
+        key = function, tuple(map(_exactly, arguments.items())), caller.opset, caller.depth
+        if key in self._bodies:
+            self._nodes.add(self._bodies[key][1])
+        else:
+            before = self._nodes.total
+            self._bodies[key] = self._function(function, arguments, caller), self._nodes.total - before
+        return self._bodies[key][0]
+
     def _function(self, function: Message, arguments: dict[str, Any], caller: _Place) -> Model:
         opset = opset_of(function.messages(FunctionField.OPSET_IMPORT)) or caller.opset
         defaults = self._attributes(function.messages(FunctionField.DEFAULTS), _Place(opset, caller.depth + 1))
@@ -129,18 +140,15 @@ class _GraphReader:
         )
 
     def _operations(self, nodes: list[Message], place: _Place) -> tuple[Operation, ...]:
-        if place.depth > _DEEPEST:
-            raise ModelError(f"its graphs and functions nest more than {_DEEPEST} deep, or a function calls itself")
-        self._inlined += 0 if place.arguments is None else len(nodes)
-        if self._inlined > _MOST_INLINED:
-            raise UnsupportedError(f"the model's functions unfold into more than {_MOST_INLINED} operations")
+        check_depth(place.depth)
+        self._nodes.add(len(nodes))
         return in_running_order(self._operation(node, replace(place, depth=place.depth + 1)) for node in nodes)
 
     def _operation(self, node: Message, place: _Place) -> Operation:
         domain, op = node.text(NodeField.DOMAIN), node.text(NodeField.OP_TYPE)
         attributes = self._attributes(node.messages(NodeField.ATTRIBUTE), place)
         if function := self._functions.get((domain, op, node.text(NodeField.OVERLOAD))):
-            domain, op, attributes = "lanewise", "Call", {"body": self._function(function, attributes, place)}
+            domain, op, attributes = "lanewise", "Call", {"body": self._body(function, attributes, place)}
         outputs = tuple(node.texts(NodeField.OUTPUT))
         return Operation(
             op=qualified(domain, op),
@@ -185,6 +193,12 @@ class _GraphReader:
 
 def qualified(domain: str, op: str) -> str:
     return op if domain in _DEFAULT_DOMAINS else f"{domain}.{op}"
+
+
+def _exactly(attribute: tuple[str, Any]) -> Hashable:
+    """0, 0.0 and -0.0 are equal, and are different attributes."""
+    name, value = attribute
+    return name, value if isinstance(value, Constant | Model) else repr(value)
 
 
 def opset_of(imports: list[Message]) -> int:

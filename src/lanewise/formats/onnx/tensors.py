@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from lanewise.errors import ModelError
+from lanewise.errors import ModelError, UnsupportedError
 from lanewise.formats.files import Files
 from lanewise.formats.model import element_type
 from lanewise.formats.onnx.wire import Message
@@ -14,6 +14,7 @@ from lanewise.formats.snapshot import Snapshot
 from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant
 from lanewise.graph.quantized import bits_of, narrow_integer, unpack
+from lanewise.limits import check_tensor
 
 _NARROW_TYPES = {21: (4, False), 22: (4, True), 25: (2, False), 26: (2, True)}
 
@@ -48,6 +49,10 @@ class TensorReader:
         name = tensor.text(TensorField.NAME)
         shape = tuple(tensor.integers(TensorField.DIMS))
         dtype = stored_type(tensor.integer(TensorField.DATA_TYPE))
+        try:
+            check_tensor(shape, dtype.itemsize)
+        except (ModelError, UnsupportedError) as error:
+            raise type(error)(f"tensor {name!r}: {error}") from error
         count = math.prod(shape)
         size = -(-count * bits_of(dtype) // 8)
         snapshot = self._files.main
@@ -59,8 +64,7 @@ class TensorReader:
             data = packed[0]
         else:
             data = memoryview(_typed_data(tensor, dtype).tobytes())
-        plausible = len(shape) <= 32 and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**48
-        if not plausible or len(data) != size:
+        if len(data) != size:
             raise ModelError(f"tensor {name!r} is {dtype}{list(shape)} but holds {len(data)} bytes")
 
         def load() -> Array:
@@ -79,6 +83,10 @@ class TensorReader:
         if not offset.isdecimal() or len(offset) > 20:
             raise ModelError(f"{offset!r} is not an offset into {location!r}")
         snapshot = self._files.beside(location)
+        if int(offset) + size > len(snapshot.data):
+            raise ModelError(
+                f"its weights lie outside {location!r}, which is truncated or belongs to another model"
+            )
         return snapshot, snapshot.data[int(offset) : int(offset) + size]
 
 

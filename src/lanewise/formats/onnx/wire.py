@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise.errors import ModelError
 from lanewise.graph.arrays import Array
+from lanewise.limits import check_entries
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -33,6 +34,7 @@ class Message:
                 continue
             if kind == _DELIMITED:
                 length, position = _varint(data, position)
+                check_entries(len(self._chunks[field]) + 1)
             else:
                 length = _FIXED_BYTES.get(kind, -1)
             if field <= 0 or not 0 <= length <= end - position:

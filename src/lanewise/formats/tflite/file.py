@@ -10,6 +10,7 @@ from lanewise.errors import ModelError
 from lanewise.formats.flatbuffer import Allowance
 from lanewise.formats.snapshot import Snapshot
 from lanewise.graph.arrays import Array
+from lanewise.limits import NodeCount, check_entries
 
 _SCHEMA_VERSION = 3
 
@@ -19,6 +20,7 @@ class File:
         if bytes(snapshot.data[4:8]) != b"TFL3":
             raise ModelError("it lacks the identifier TFL3" if len(snapshot.data) else "it is empty")
         self.snapshot, self._allowance = snapshot, Allowance(snapshot.data)
+        self.nodes = NodeCount()
         self.root = tflite.Model.GetRootAs(snapshot.data)
         if self.root.Version() != _SCHEMA_VERSION:
             raise ModelError(f"its schema has version {self.root.Version()}, not {_SCHEMA_VERSION}")
@@ -32,7 +34,10 @@ class File:
         return getattr(table, field)(index)
 
     def entries(self, table: Any, field: str) -> list[Any]:
-        return [self.entry(table, field, index) for index in range(getattr(table, f"{field}Length")())]
+        count = getattr(table, f"{field}Length")()
+        self._allowance.spend(4 * count)
+        check_entries(count)
+        return [self.entry(table, field, index) for index in range(count)]
 
     def array(self, accessor: Callable[[], Array | int]) -> Array:
         """What an `...AsNumpy` accessor gives, which is the number 0 for an absent vector."""

@@ -12,9 +12,7 @@ from lanewise.formats.snapshot import Snapshot
 from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.node import TRANSLATORS, Node
 from lanewise.formats.tflite.values import Values
-
-_DEEPEST = 32
-"""How deep subgraphs may call each other."""
+from lanewise.limits import check_depth
 
 Ports = list[tuple[str, int]]
 """The names and tensor indices of inputs or of outputs."""
@@ -88,6 +86,7 @@ def tensor_info(values: Values, name: str, index: int) -> TensorInfo:
 def _translate(values: Values, depth: int) -> None:
     file = values.file
     operators = file.entries(values.table, "Operators")
+    file.nodes.add(len(operators))
     names = [file.operator_name(operator.OpcodeIndex()) for operator in operators]
     if missing := sorted(set(names) - TRANSLATORS.keys()):
         raise UnsupportedError(f"unsupported operators: {', '.join(map(repr, missing))}")
@@ -101,8 +100,7 @@ def _translate(values: Values, depth: int) -> None:
 
 
 def _inline(file: File, emit: Emitter, depth: int, subgraph: int, arguments: Sequence[str]) -> list[str]:
-    if depth > _DEEPEST:
-        raise ModelError("its subgraphs call each other without end")
+    check_depth(depth)
     values = Values(file, subgraph, emit)
     inputs, outputs = _ends(values)
     if len(inputs) != len(arguments):

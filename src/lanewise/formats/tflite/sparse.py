@@ -25,14 +25,14 @@ class SparseLayout:
         order, blocked = file.integers(sparsity.TraversalOrderAsNumpy), file.integers(sparsity.BlockMapAsNumpy)
         levels = file.entries(sparsity, "DimMetadata")
         if sorted(order) != list(range(len(shape) + len(blocked))) or len(levels) != len(order):
-            raise ModelError("has sparse levels that do not match its axes")
+            raise ModelError("it has sparse levels that do not match its axes")
         if math.prod(shape) > _MOST_ELEMENTS_A_BYTE * len(file.snapshot.data):
-            raise ModelError(f"is too large for its file, at {list(shape)}")
+            raise ModelError(f"it is too large for its file, at {list(shape)}")
         sizes, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         for inner, axis in enumerate(blocked, len(shape)):
             block = levels[order.index(inner)].DenseSize()
             if not 0 <= axis < len(shape) or block < 1 or sizes[axis] % block:
-                raise ModelError(f"has blocks that do not divide {list(shape)}")
+                raise ModelError(f"it has blocks that do not divide {list(shape)}")
             sizes, strides = [*sizes, block], [*strides, strides[axis]]
             sizes[axis] //= block
             strides[axis] *= block
@@ -72,7 +72,7 @@ def _children(file: File, level: tflite.DimensionMetadata, parents: int, size: i
     positions = indices(level.ArrayIndicesType(), level.ArrayIndices())
     counts = np.diff(segments)
     if len(counts) != parents or (counts < 0).any() or counts.sum() != len(positions):
-        raise ModelError("has sparse segments that do not cover its indices")
+        raise ModelError("it has sparse segments that do not cover its indices")
     if ((positions < 0) | (positions >= size)).any():
-        raise ModelError("has a sparse index outside its shape")
+        raise ModelError("it has a sparse index outside its shape")
     return counts, positions

@@ -14,6 +14,7 @@ from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.sparse import SparseLayout
 from lanewise.graph.arrays import Array, DType
 from lanewise.graph.constant import Constant
+from lanewise.limits import check_rank, check_tensor
 
 _TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 _UNSUPPORTED_TYPES = {"string", "complex128", "resource", "variant", "bfloat16"}
@@ -47,12 +48,12 @@ def declaration(file: File, tensor: tflite.Tensor, key: str) -> Declaration:
     shape = tuple(file.integers(tensor.ShapeAsNumpy))
     sizes = file.integers(tensor.ShapeSignatureAsNumpy) or shape
     try:
-        if len(shape) > 32 or len(sizes) > 32:
-            raise ModelError("has over 32 axes")
+        check_rank(shape)
+        check_rank(sizes)
         weight = _weight(file, tensor, key, shape, dtype)
         quantization = _quantization(file, tensor.Quantization(), shape, dtype)
     except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"tensor {name!r} {error}") from error
+        raise type(error)(f"tensor {name!r}: {error}") from error
     declared = tuple(size if size >= 0 else None for size in sizes) if sizes or tensor.HasRank() else None
     return Declaration(name, dtype, declared, quantization, weight, bool(tensor.IsVariable()))
 
@@ -61,14 +62,13 @@ def _weight(file: File, tensor: tflite.Tensor, key: str, shape: tuple[int, ...],
     data, sparsity = file.buffer(tensor.Buffer()) if tensor.Buffer() else memoryview(b""), tensor.Sparsity()
     if not len(data) and not sparsity and 0 not in shape:
         return None
-    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**48:
-        raise ModelError(f"has the shape {list(shape)}")
+    check_tensor(shape, dtype.itemsize)
     layout = SparseLayout(file, sparsity, shape) if sparsity else None
     count = layout.count if layout else math.prod(shape)
     nibbles = tensor.Type() == tflite.TensorType.INT4
     size = (count + 1) // 2 if nibbles else count * dtype.itemsize
     if len(data) < size:
-        raise ModelError(f"is {dtype}{list(shape)} but holds {len(data)} bytes")
+        raise ModelError(f"it is {dtype}{list(shape)} but holds {len(data)} bytes")
     read = partial(file.snapshot.copy, data[:size], dtype)
 
     def compute() -> Array:
@@ -89,18 +89,18 @@ def _quantization(
     if parameters is None or dtype.kind not in "iu":
         return None
     if parameters.DetailsType():
-        raise UnsupportedError("is quantised by blocks or by a custom scheme, which is not supported")
+        raise UnsupportedError("it is quantised by blocks or by a custom scheme, which is not supported")
     scales = tuple(file.array(parameters.ScaleAsNumpy).tolist())
     zero_points = file.integers(parameters.ZeroPointAsNumpy) or [0]
     if not any(scales):
         return None
     limits = np.iinfo(dtype)
     if not np.isfinite(scales).all() or min(zero_points) < limits.min or max(zero_points) > limits.max:
-        raise ModelError(f"has a scale that is not finite, or a zero point that is no {dtype}")
+        raise ModelError(f"it has a scale that is not finite, or a zero point that is no {dtype}")
     if len(scales) == 1:
         return Quantization(scales, (zero_points[0],), 0)
     # Old converters gave a bias the axis of its filter.
     axis = 0 if len(shape) == 1 else parameters.QuantizedDimension()
     if shape[axis : axis + 1] != (len(scales),) or len(zero_points) not in (1, len(scales)):
-        raise ModelError(f"has {len(scales)} scales and {len(zero_points)} zero points for {list(shape)}")
+        raise ModelError(f"it has {len(scales)} scales and {len(zero_points)} zero points for {list(shape)}")
     return Quantization(scales, tuple(zero_points * (len(scales) // len(zero_points))), axis)

@@ -18,9 +18,6 @@ from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.tensors import Declaration, declaration
 from lanewise.graph.arrays import FLOAT32, DType
 
-_ALWAYS_PLAUSIBLE = 2**24
-_MOST_EXCESS = 256
-
 
 class Values:
     def __init__(self, file: File, subgraph: int, emit: Emitter) -> None:
@@ -66,8 +63,8 @@ class Values:
         shape = self.declared(index).shape
         if not shape or None in shape or self._has_open_input:
             return name
-        most = max(_ALWAYS_PLAUSIBLE, _MOST_EXCESS * math.prod(filter(None, shape)))
-        return self.emit("lanewise.NoLargerThan", name, elements=most)
+        file_bytes, declared = len(self.file.snapshot.data), math.prod(filter(None, shape))
+        return self.emit("lanewise.InProportion", name, file_bytes=file_bytes, declared=declared)
 
     @cached_property
     def _has_open_input(self) -> bool:
