@@ -5,7 +5,7 @@ import ctypes
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,15 @@ import numpy as np
 import suite
 from lanewise import Session
 from lanewise.export.library import write_library
+from lanewise.export.systems import SYSTEMS
 from lanewise.formats.loading import load
 from timing import OURS, print_heading, print_row, race
 
+_TARGETS = [
+    *((target, None) for target in SYSTEMS),
+    ("x86_64-linux-gnu", "x86-64-v4"),
+    ("aarch64-linux-gnu", "cortex-a76"),
+]
 _CALLER = """
 #include <stdlib.h>
 #include "net.h"
@@ -52,7 +58,7 @@ def linked(folder: Path, threads: int, tensors: Sequence[np.ndarray]) -> Callabl
 def measure(name: str, folder: Path, thread_counts: Sequence[int], rounds: int) -> None:
     path, feeds = suite.network(name)
     start = time.perf_counter()
-    library = write_library(load(path), folder, shapes={key: array.shape for key, array in feeds.items()})
+    library = write_library(load(path), folder, shapes=shapes_of(feeds))
     cells = [name, f"{time.perf_counter() - start:.1f}", f"{library.code_bytes / 1e3:.0f}"]
     cells += [f"{size / 1e6:.1f}" for size in (library.constant_bytes, library.workspace_bytes)]
     inputs = [np.ascontiguousarray(feeds[port.name]) for port in library.inputs]
@@ -67,6 +73,17 @@ def measure(name: str, folder: Path, thread_counts: Sequence[int], rounds: int) 
     print_row(cells)
 
 
+def code_sizes(name: str, folder: Path) -> Iterator[str]:
+    path, feeds = suite.network(name)
+    for target, cpu in _TARGETS:
+        library = write_library(load(path), folder, "net", target, cpu, shapes_of(feeds))
+        yield f"{library.code_bytes / 1e3:.0f}"
+
+
+def shapes_of(feeds: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in feeds.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=suite.SUITE)
@@ -74,11 +91,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     suite.build(*options.models)
-    timed = [heading for threads in options.threads for heading in (f"ms on {threads}", "of Session's")]
+    timed = [heading for threads in options.threads for heading in (f"ms on {threads}", "of Session's time")]
     print_heading("Exported for the host.", ["model", "export s", "code KB", "weights MB", "workspace MB", *timed])
     for name in options.models:
         with tempfile.TemporaryDirectory() as folder:
             measure(name, Path(folder), options.threads, options.rounds)
+    print_heading("KB of code on each target.", ["model", *(cpu or target for target, cpu in _TARGETS)])
+    for name in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            print_row([name, *code_sizes(name, Path(folder))])
 
 
 if __name__ == "__main__":
