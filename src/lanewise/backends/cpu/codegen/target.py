@@ -89,6 +89,7 @@ def default_target() -> Target:
     return target
 
 
+@cache
 def host_target() -> Target:
     return _target(llvm.get_process_triple(), llvm.get_host_cpu_name(), _host_features())
 
