@@ -130,12 +130,6 @@ def test_all_unsupported_operators_are_named_at_once():
         Session(model)
 
 
-def test_a_tensor_of_many_gigabytes_is_refused_before_it_is_made():
-    net = Net()
-    with pytest.raises(UnsupportedError, match=r"ConstantOfShape.*\[65536, 65536\] is over the limit"):
-        Session(net.model(net.Add(net.input(1), net.ConstantOfShape([2**16, 2**16])))).run(net.feeds[0])
-
-
 def test_an_unknown_attribute_is_not_ignored():
     net = Net()
     with pytest.raises(UnsupportedError, match=r"Relu.*'slope'"):

@@ -1,10 +1,11 @@
 """From the `backend`, `threads` and `precision` that a user asks for to backends."""
 
 from numbers import Integral
+from types import ModuleType
 
 from lanewise.backends.gpu import adapters
 from lanewise.backends.reference.backend import ReferenceBackend
-from lanewise.errors import InputError, UnsupportedError
+from lanewise.errors import DeviceError, InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
 from lanewise.runtime.forks import no_fork
 from lanewise.runtime.machine import usable_cores
@@ -15,9 +16,7 @@ BACKENDS = ("cpu", "reference", "gpu", *adapters.APIS)
 def precisions(backend: str) -> tuple[str, ...]:
     """Those that a backend has on this machine."""
     if backend == "cpu":
-        from lanewise.backends.cpu import backend as cpu
-
-        return cpu.precisions()
+        return tuple(_cpu().precisions())
     return ("fp32",) if backend == "reference" else ("fp32", "fp16")
 
 
@@ -35,11 +34,17 @@ def _open_backends(name: str, threads: int | None, precision: str) -> list[Backe
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
     if name == "reference":
         return [ReferenceBackend()]
-    from lanewise.backends.cpu.backend import CpuBackend
-
-    cpu = CpuBackend(int(threads or usable_cores()), precision=precision if name == "cpu" else "fp32")
+    cpu = _cpu().CpuBackend(int(threads or usable_cores()), precision=precision if name == "cpu" else "fp32")
     on_host: list[Backend] = [cpu, ReferenceBackend()]
     return on_host if name == "cpu" else [open_gpu(adapters.choose(name), precision), *on_host]
+
+
+def _cpu() -> ModuleType:
+    try:
+        from lanewise.backends.cpu import backend
+    except OSError as error:
+        raise DeviceError(f"cannot load LLVM: {error.__context__ or error}") from error
+    return backend
 
 
 def check_precision(name: str, precision: str) -> None:

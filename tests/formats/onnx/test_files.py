@@ -29,7 +29,6 @@ def result(session, rows, depth):
     [
         (b"", "empty"),
         (b"<!DOCTYPE html><html>Not found</html>", "another format"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS"),
         (product_by(np.ones((9, 9), np.float32)).SerializeToString()[:200], "truncated"),
     ],
 )

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import mmap
+import os
 import signal
 import sys
 import threading
@@ -16,6 +17,7 @@ import llvmlite.binding as llvm
 
 from lanewise.backends.cpu.codegen import cache
 from lanewise.backends.cpu.codegen.target import Target
+from lanewise.errors import DeviceError
 from lanewise.runtime.forks import no_fork
 
 llvm.initialize_all_targets()
@@ -39,6 +41,12 @@ class Code:
     """One function in executable memory, which lasts as long as this object."""
 
     def __init__(self, machine_code: bytes, target: Target) -> None:
+        try:
+            llvm.check_jit_execution()
+        except OSError as error:
+            raise DeviceError(
+                f"this process may not run generated code: {os.strerror(error.errno or 0)}"
+            ) from error
         # The engine takes ownership of its target machine, so each gets its own. Only llvmlite's memory manager
         # keeps code and constants together, within reach of 32-bit offsets.
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target), use_lmm=True)
