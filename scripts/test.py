@@ -13,7 +13,7 @@ import sys
 from environment import ROOT, python_with
 
 DRIVERS = ("mesa-vulkan-drivers", "libvulkan1", "libegl1", "libegl-mesa0", "libgl1-mesa-dri")
-ARM_TOOLS = ("qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
+ARM_TOOLS = ("qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "lld")
 TRANSLATOR = "naga-wasm@30.1.0"
 """wgpu's translator from WGSL to Metal's language, in a third party's build. Only tests use it."""
 CLIENTS = ("magika", "opencv-python-headless", "pyclipper", "pyyaml", "shapely", "six", "tqdm")

@@ -105,6 +105,7 @@ def test_a_name_has_to_suit_c(name):
         ([*FIXED, "--target", "riscv"], "'riscv' is not one of host, x86_64-linux-gnu"),
         ([*FIXED, "--target", "aarch64-linux-gnu", "--cpu", "haswell"], "'haswell' is not one of"),
         ([*FIXED, "--precision", "fp8"], "'fp8' is not available"),
+        ([*FIXED, "--target", "aarch64-linux-gnu", "--precision", "fp16"], "not available on cortex-a53"),
         ([*FIXED, "--signature", "main"], "only a TFLite model"),
         ([*FIXED, "--output", "net.h"], "cannot write to 'net.h'"),
         ([*FIXED, "--output", "net.h/inside"], "cannot write to"),

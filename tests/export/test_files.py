@@ -1,12 +1,15 @@
 """What compilers and linkers make of the header and the object."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from cases import CASES, Draw
+from lanewise import UnsupportedError
 from lanewise.export.systems import SYSTEMS
 from support.exported import BARE, STRICT, exported, on_linux, tool
 from support.exported_networks import classifier, fast_rcnn
@@ -100,7 +103,7 @@ def symbol_counts(path):
         symbols = [line for line in tool("readelf", "--syms", "--wide", path).splitlines() if "GLOBAL" in line]
         needed = sum(" UND " in line for line in symbols)
         return len(symbols) - needed, needed
-    words = np.frombuffer(content, "<u4", 1024)[MACH_O_HEADER_WORDS:]
+    words = np.frombuffer(content, "<u4", len(content) // 4)[MACH_O_HEADER_WORDS:]
     while words[0] != LC_DYSYMTAB:
         words = words[words[1] // 4 :]
     return words[5], words[7]
@@ -126,6 +129,31 @@ def test_an_object_stands_alone_and_has_no_state(target, cpu, tmp_path):
         code = tool("aarch64-linux-gnu-objdump", "-D", "-b", "binary", "-m", "aarch64", tmp_path / "text")
         assert "fmla" in code
         assert not re.search(r"\b[xw]18\b", code), "the system reserves this register"
+
+
+def test_android_takes_the_object_in_a_shared_library(tmp_path):
+    model, feeds = classifier()
+    library = exported(model, tmp_path, feeds, target="aarch64-linux-android")
+    options = ["--shared", "--no-undefined", "--fatal-warnings", "--gc-sections", "-z", "max-page-size=16384"]
+    tool("ld.lld", *options, library.object, "-o", tmp_path / "libnet.so")
+    assert "no relocations" in tool("readelf", "--relocs", tmp_path / "libnet.so")
+
+
+@pytest.mark.parametrize(
+    ("target", "cpu", "precision"),
+    [("aarch64-linux-android", None, "fp32"), ("arm64-apple-ios", "apple-a14", "fp16")],
+)
+def test_no_kernel_calls_a_library_on_arm(target, cpu, precision, tmp_path):
+    counts = {}
+    for family in CASES:
+        draw = Draw(3)
+        with suppress(UnsupportedError):
+            library = exported(
+                draw.build(family), tmp_path, draw.net.feeds[0], target=target, cpu=cpu, precision=precision
+            )
+            counts[family.__name__] = symbol_counts(Path(library.object))
+    assert counts == dict.fromkeys(counts, (2, 0))
+    assert len(counts) > 0.8 * len(CASES)
 
 
 def test_the_same_model_gives_the_same_files(tmp_path):

@@ -1,14 +1,14 @@
 """Exported models give the right results, here and under qemu."""
 
 import json
-import platform
 
 import numpy as np
 import pytest
 
 from cases import CASES, Draw
 from lanewise import Session, UnsupportedError
-from support.compare import assert_all_close, run_onnxruntime
+from lanewise.backends.cpu.codegen.target import host_target
+from support.compare import assert_all_close, error, run_onnxruntime
 from support.exported import Loaded, Machine, on_linux
 from support.exported_networks import classifier, fast_rcnn, int8_network
 from support.net import Net, Open
@@ -19,9 +19,12 @@ pytestmark = on_linux
 
 HOST = Machine()
 A53 = Machine("aarch64-linux-gnu", core="cortex-a53")
-MACHINES = [HOST, A53, Machine("aarch64-linux-gnu", "cortex-a76", "cortex-a76")]
-if platform.machine() == "x86_64":
-    MACHINES.append(Machine("x86_64-linux-gnu", "haswell"))
+A76 = Machine("aarch64-linux-gnu", "cortex-a76", "cortex-a76")
+ANDROID, IOS = Machine("aarch64-linux-android", core="cortex-a53"), Machine("arm64-apple-ios", core="cortex-a53")
+MACHINES = [HOST, A53, A76, ANDROID, IOS, Machine("arm64-apple-macos", "apple-m1", "cortex-a76")]
+for cpu, feature in (None, "avx2"), ("x86-64-v4", "avx512f"):
+    if feature in host_target().features:
+        MACHINES.append(Machine("x86_64-linux-gnu", cpu))
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=str)
@@ -31,10 +34,17 @@ def test_the_example_program_agrees_with_onnxruntime(machine, network, tmp_path)
     assert_all_close(machine.run_example(model, feeds, tmp_path), run_onnxruntime(model, feeds), 1e-5)
 
 
-@pytest.mark.parametrize("machine", [HOST, A53], ids=str)
+@pytest.mark.parametrize("machine", [HOST, A53, IOS], ids=str)
 def test_the_example_program_on_several_threads(machine, tmp_path):
     model, feeds = fast_rcnn()
     assert_all_close(machine.run_example(model, feeds, tmp_path, threads=3), run_onnxruntime(model, feeds), 1e-5)
+
+
+def test_half_precision_is_within_a_few_roundings(tmp_path):
+    model, feeds = fast_rcnn()
+    outputs = A76.run_example(model, feeds, tmp_path, precision="fp16")
+    for name, expected in run_onnxruntime(model, feeds).items():
+        assert 1e-5 < error(outputs[name], expected) < 8 * 2**-11
 
 
 @pytest.mark.parametrize("family", CASES)

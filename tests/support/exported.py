@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -46,13 +47,14 @@ class Machine:
     core: str | None = None
 
     def __str__(self):
-        return f"{self.cpu or 'default'}-on-{self.core or 'host'}"
+        return f"{self.target}-{self.cpu or 'default'}-on-{self.core or 'host'}"
 
-    def run_example(self, model, feeds, folder, threads=1):
-        library = exported(model, folder, feeds, target=self.target, cpu=self.cpu)
+    def run_example(self, model, feeds, folder, threads=1, precision="fp32"):
+        library = exported(model, folder, feeds, target=self.target, cpu=self.cpu, precision=precision)
+        code = _embedded(library.object, self.target, folder) if "apple" in self.target else library.object
         program, compiler = folder / "program", "aarch64-linux-gnu-gcc" if self.core else "cc"
         libraries = ["-fopenmp"] if threads > 1 else BARE
-        tool(compiler, "-std=c11", *STRICT, "-I", folder, EXAMPLE, library.object, *libraries, "-o", program)
+        tool(compiler, "-std=c11", *STRICT, "-I", folder, EXAMPLE, code, *libraries, "-o", program)
         inputs = {folder / f"input{index}": port for index, port in enumerate(library.inputs)}
         outputs = {folder / f"output{index}": port for index, port in enumerate(library.outputs)}
         for path, port in inputs.items():
@@ -61,6 +63,18 @@ class Machine:
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
         tool(*emulator, program, *inputs, *outputs, env=environment)
         return {port.name: np.fromfile(path, port.dtype).reshape(port.shape) for path, port in outputs.items()}
+
+
+def _embedded(mach_o, target, folder):
+    """Assembly for Linux that holds the whole of a library that lld links for Apple. It needs no loader."""
+    system, library, places = target.removeprefix("arm64-apple-"), folder / "net.dylib", folder / "net.map"
+    options = ["-arch", "arm64", "-platform_version", system, 14, 14, "-dylib", "-dead_strip", "-fatal_warnings"]
+    tool("lld", "-flavor", "darwin", *options, mach_o, "-map", places, "-o", library)
+    lines = ['.section .note.GNU-stack, ""', ".text", ".balign 4096", f'start: .incbin "{library}"']
+    for offset, name in re.findall(r"^(0x\w+).* _(net_run\w*)$", places.read_text(), re.MULTILINE):
+        lines += [f".global {name}", f"{name} = start + {offset}"]
+    (folder / "net.s").write_text("\n".join([*lines, ""]))
+    return folder / "net.s"
 
 
 _SIZE = '#include "net.h"\nsize_t size(size_t workers) { return NET_PARALLEL_WORKSPACE_BYTES(workers); }'
@@ -77,7 +91,7 @@ class Loaded:
         link = ["-shared", "-fPIC", "-Wl,-z,text,-z,defs,--fatal-warnings", *BARE, "-o", folder / "net.so"]
         tool("cc", "-I", folder, self.library.object, "-xc", "-", *link, input=_SIZE)
         self._shared = ctypes.CDLL(str(folder / "net.so"))
-        self.inputs = [self._memory.guarded(feeds[port.name]) for port in self.library.inputs]
+        self.inputs = [self._memory.guarded(feeds[port.name].astype(port.dtype)) for port in self.library.inputs]
         self.outputs = {
             port.name: self._memory.output(port.shape, np.dtype(port.dtype)) for port in self.library.outputs
         }

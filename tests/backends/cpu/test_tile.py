@@ -18,7 +18,7 @@ from support.guarded import GuardedMemory
 from support.seeds import seeds
 
 TARGET = default_target()
-DOTS = {left: dot for left, dot in dots_of(TARGET).items() if left != BFLOAT16}
+DOTS = {dtype: dot for dtype, dot in dots_of(TARGET).items() if dtype != BFLOAT16}
 with_halves = pytest.mark.skipif(FLOAT16 not in DOTS, reason="the processor has no half-precision arithmetic")
 
 
