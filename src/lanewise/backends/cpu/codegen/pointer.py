@@ -82,7 +82,7 @@ class Pointer:
 
     def prefetch(self) -> None:
         """Never faults, wherever it points."""
-        self.function.call("prefetch", [self, "i32 0", "i32 2", "i32 1"])
+        self.function.call("prefetch", [self, "i32 0", "i32 3", "i32 1"])
 
     def load_atomic(self) -> Value:
         return self.function.effect(f"load atomic i64, {self} acquire, align 8", INT64)

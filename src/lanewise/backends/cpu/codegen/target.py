@@ -68,6 +68,11 @@ class Target:
         return self.cpu if self.is_x86 else "generic"
 
     @property
+    def memory_flow(self) -> float:
+        """The floats a cycle that one core can draw from main memory."""
+        return 2 if self.cpu in ("znver4", "znver5") else 1
+
+    @property
     def flags(self) -> str:
         """The features, as LLVM takes them."""
         return ",".join(f"+{feature}" for feature in sorted(self.features))

@@ -17,8 +17,6 @@ from lanewise.graph.graph import Node
 from lanewise.graph.primitives import Conv
 from lanewise.graph.sizes import Dim, ceil_div, product, round_up, smaller, typical
 
-_WORDS_PER_CYCLE = 1.0
-"""The weights that a core can draw from main memory."""
 _CYCLES_PER_POINT = 4
 """To transform one vector at one point of a patch."""
 
@@ -37,7 +35,7 @@ def choose_winograd(lowering: Lowering, node: Node, conv: Conv) -> Choice | None
     picture = (node.output.shape[0], *node.output.shape[2:])
 
     def product_cycles(tile: Tile, rows: int, matrices: int) -> float:
-        arithmetic, traffic = tile.cycles(rows, outputs), outputs / _WORDS_PER_CYCLE
+        arithmetic, traffic = tile.cycles(rows, outputs), outputs / target.memory_flow
         words = math.ceil(channels / tile.dot.count)
         return matrices * words * (max(arithmetic, traffic) + min(arithmetic, traffic) / 4)
 

@@ -28,6 +28,8 @@ LINE = 16
 _PORTS = 2
 _FLOATS_PER_CYCLE = 6
 """What the second-level cache sustains."""
+_CYCLES_PER_SPARE_COLUMN = 0.25
+"""The last panel is fetched whole, however few of its columns are used."""
 _MOST_ROWS = 12
 _MOST_ROWS_BY_ELEMENT = 8
 """Only half of NEON's registers can supply a 16-bit lane, and LLVM needs slack to find them."""
@@ -59,7 +61,8 @@ class Tile:
     def cycles(self, rows: int, columns: int) -> float:
         """The cost of one step of depth over a result of this size."""
         panels, rest = divmod(math.ceil(columns / self.lanes), self.vectors)
-        return math.ceil(rows / self.rows) * (panels * self._step(self.vectors) + (rest and self._step(rest)))
+        down = panels * self._step(self.vectors) + (rest and self._step(rest))
+        return math.ceil(rows / self.rows) * down + -columns % self.width * _CYCLES_PER_SPARE_COLUMN
 
     def sharers(self, rows: int) -> int:
         """How many of the tiles down `rows` share the fetching of the next panel: a power of two."""
