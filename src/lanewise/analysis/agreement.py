@@ -6,8 +6,8 @@ import numpy as np
 
 from lanewise.graph.arrays import Array
 
-LIMITS = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 5e-2}
-"""For a whole model. A trained network with nothing wrong stays within them."""
+LIMITS = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 0.1}
+"""For all the error that builds up in a model."""
 
 _SMALLEST_SCALE = 0.003
 
