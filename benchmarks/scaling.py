@@ -1,0 +1,141 @@
+"""Ratios: of ten times the work, of more threads than cores, and of a trivial run to ONNX Runtime's. Linux only.
+
+Usage: python benchmarks/run.py scaling
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import onnx
+
+import lanewise
+import resident
+import suite
+from engines import Inputs, open_onnxruntime
+from timing import OURS, print_heading, print_row, race
+
+ROUNDS = 3
+CROWDS = 2, 8, 64
+
+
+def tenfold_batch(inputs: Inputs) -> Inputs:
+    return {name: array.repeat(10, 0) for name, array in inputs.items()}
+
+
+def tenfold_pixels(inputs: Inputs) -> Inputs:
+    return {"image": np.tile(inputs["image"], (2, 5))}
+
+
+def tenfold_boxes(inputs: Inputs) -> Inputs:
+    """With the picture cut down, the boxes are nearly all of the work."""
+    return inputs | {"boxes": np.tile(inputs["boxes"], (10, 1))}
+
+
+GROWTHS = [
+    ("resnet18", "batch", tenfold_batch),
+    ("resnet18", "pixels", tenfold_pixels),
+    ("mobilenet_v2", "batch", tenfold_batch),
+    ("mobilenet_v2", "pixels", tenfold_pixels),
+    ("minilm", "batch", tenfold_batch),
+    ("fast_rcnn", "boxes", tenfold_boxes),
+]
+
+
+def with_open_axes(name: str, small: Inputs, large: Inputs) -> bytes:
+    """The model, with every size that differs between the two left open."""
+    model = onnx.load(suite.network(name)[0])
+    for value in model.graph.input:
+        sizes = zip(value.type.tensor_type.shape.dim, small[value.name].shape, large[value.name].shape, strict=True)
+        for axis, (dimension, before, after) in enumerate(sizes):
+            if before != after:
+                dimension.dim_param = f"axis {axis}"
+    return model.SerializeToString()
+
+
+def megabytes_to_run(model: bytes, inputs: Inputs) -> float:
+    """Beyond the weights and the inputs."""
+    session = lanewise.Session(model, threads=1)
+    session.prepare({name: array.shape for name, array in inputs.items()})
+    resident.peak()
+    before = resident.megabytes()
+    session.run(inputs)
+    return resident.peak() - before
+
+
+def grow(name: str, what: str, tenfold: Callable[[Inputs], Inputs]) -> None:
+    small = suite.network(name)[1]
+    if what == "boxes":
+        small = {"image": small["image"][..., :96, :128].copy(), "boxes": small["boxes"] / np.float32(5)}
+    large = tenfold(small)
+    model = with_open_axes(name, suite.network(name)[1] | {}, large)
+    session = lanewise.Session(model, threads=1)
+    times = race({OURS: partial(session.run, small), "large": partial(session.run, large)}, ROUNDS)
+    memory = [megabytes_to_run(model, inputs) for inputs in (small, large)]
+    cells = f"{times.seconds(OURS) * 1e3:.1f}", f"{times.speedup('large'):.1f}x", f"{memory[0]:.1f}"
+    print_row([f"{name}, {what}", *cells, f"{memory[1] / memory[0]:.1f}x"])
+
+
+@contextmanager
+def one_free_core(busy: int) -> Iterator[None]:
+    """Holds every thread of this process to one core, or to that and `busy` more, on which other processes spin."""
+    allowed = os.sched_getaffinity(0)
+    free, *others = sorted(allowed)[: 1 + busy]
+    spin = "import os, sys; os.sched_setaffinity(0, [int(sys.argv[1])])\nwhile True: pass"
+    spinners = [subprocess.Popen([sys.executable, "-c", spin, str(core)]) for core in others]
+    try:
+        _hold_to({free, *others})
+        yield
+    finally:
+        _hold_to(allowed)
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def _hold_to(cores: set[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
+        os.sched_setaffinity(int(thread), cores)
+
+
+def crowd(name: str) -> None:
+    path, inputs = suite.network(name)
+    rivals = {str(count): partial(lanewise.Session(path, threads=count).run, inputs) for count in CROWDS}
+    rivals[OURS] = partial(lanewise.Session(path, threads=1).run, inputs)
+    for label, busy in [("1 core", 0), ("1 free, 1 busy", 1)][: len(os.sched_getaffinity(0))]:
+        with one_free_core(busy):
+            times = race(rivals, ROUNDS)
+        ratios = (f"{times.speedup(str(count)):.2f}x" for count in CROWDS)
+        print_row([name, label, f"{times.seconds(OURS) * 1e3:.1f}", *ratios])
+
+
+def trivial(count: int) -> None:
+    ports = [", ".join(f"float[1, 8] {letter}{n}" for n in range(count)) for letter in "xy"]
+    nodes = " ".join(f"y{n} = Relu(x{n})" for n in range(count))
+    text = f'<ir_version: 10, opset_import: ["": 19]> net ({ports[0]}) => ({ports[1]}) {{ {nodes} }}'
+    model = onnx.parser.parse_model(text).SerializeToString()
+    inputs = {f"x{n}": np.ones((1, 8), np.float32) for n in range(count)}
+    ours, theirs = partial(lanewise.Session(model).run, inputs), open_onnxruntime(model, inputs, 1)
+    times = race({OURS: ours, "ORT": theirs}, ROUNDS)
+    print_row([count, *(f"{times.seconds(name) * 1e6:.1f}" for name in (OURS, "ORT"))])
+
+
+def main() -> None:
+    print_heading("A run of Relu on 8 floats, in µs.", ["inputs and outputs", OURS, "ONNX Runtime"])
+    for count in 1, 4:
+        trivial(count)
+    print_heading("Ten times the work, on one thread.", ["", "ms", "time", "MB", "memory"])
+    for growth in GROWTHS:
+        grow(*growth)
+    columns = ["", "", "ms, 1 thread", *(f"{count} threads" for count in CROWDS)]
+    print_heading("More threads than free cores: the time over that of one thread.", columns)
+    for name in "mobilenet_v3_small", "resnet18", "minilm":
+        crowd(name)
+
+
+if __name__ == "__main__":
+    main()
