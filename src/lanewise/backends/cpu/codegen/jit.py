@@ -27,6 +27,8 @@ if sys.platform == "win32":
     llvm.add_symbol("__chkstk", ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p).value)
 
 ENTRY = "kernel"
+_WRITABLE_WORD = "\n@writable = global i64 0"
+"""It gets a page reserved, without which the loader has nowhere for an outside function's address, and aborts."""
 _BYTES_TO_LOAD = 2**22
 _BYTES_TO_COMPILE = 2**26
 
@@ -64,6 +66,7 @@ _lock = threading.RLock()
 
 
 def load(source: str, target: Target) -> Code:
+    source += _WRITABLE_WORD
     identity = f"{llvmlite.__version__} {_triple(target)} {target.flags}\n{source}"
     key = hashlib.sha256(identity.encode()).hexdigest()
     with no_fork(), _lock:
