@@ -32,7 +32,6 @@ def tenfold_pixels(inputs: Inputs) -> Inputs:
 
 
 def tenfold_boxes(inputs: Inputs) -> Inputs:
-    """With the picture cut down, the boxes are nearly all of the work."""
     return inputs | {"boxes": np.tile(inputs["boxes"], (10, 1))}
 
 
@@ -46,11 +45,13 @@ GROWTHS = [
 ]
 
 
-def with_open_axes(name: str, small: Inputs, large: Inputs) -> bytes:
+def with_open_axes(name: str, declared: Inputs, large: Inputs) -> bytes:
     """The model, with every size that differs between the two left open."""
     model = onnx.load(suite.network(name)[0])
     for value in model.graph.input:
-        sizes = zip(value.type.tensor_type.shape.dim, small[value.name].shape, large[value.name].shape, strict=True)
+        sizes = zip(
+            value.type.tensor_type.shape.dim, declared[value.name].shape, large[value.name].shape, strict=True
+        )
         for axis, (dimension, before, after) in enumerate(sizes):
             if before != after:
                 dimension.dim_param = f"axis {axis}"
@@ -68,11 +69,11 @@ def megabytes_to_run(model: bytes, inputs: Inputs) -> float:
 
 
 def grow(name: str, what: str, tenfold: Callable[[Inputs], Inputs]) -> None:
-    small = suite.network(name)[1]
-    if what == "boxes":
+    small = declared = suite.network(name)[1]
+    if what == "boxes":  # In a small picture they are nearly all of the work.
         small = {"image": small["image"][..., :96, :128].copy(), "boxes": small["boxes"] / np.float32(5)}
     large = tenfold(small)
-    model = with_open_axes(name, suite.network(name)[1] | {}, large)
+    model = with_open_axes(name, declared, large)
     session = lanewise.Session(model, threads=1)
     times = race({OURS: partial(session.run, small), "large": partial(session.run, large)}, ROUNDS)
     memory = [megabytes_to_run(model, inputs) for inputs in (small, large)]

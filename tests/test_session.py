@@ -1,4 +1,6 @@
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lanewise import InputError, LanewiseError, Session, ShapeError, UnsupportedError
+from lanewise.backends.cpu import memory
 from lanewise.runtime.engine import MOST_PLANS
 from support.compare import assert_all_close, run_onnxruntime
 from support.net import Net, Open
@@ -198,6 +201,27 @@ def test_one_session_serves_many_threads_from_the_first_run_on():
     expected = list(map(alone.run, feeds))
     for index, outputs in served:
         assert_array_equal(outputs[names[0]], expected[index][names[0]])
+
+
+def test_a_dropped_session_frees_its_weights_and_its_file_at_once(monkeypatch):
+    net, model = small_cnn()
+    session, held, pages = Session(model), [], memory._pages
+
+    def watched(size):
+        block = pages(size)
+        held.append(weakref.ref(block.base))
+        return block
+
+    monkeypatch.setattr(memory, "_pages", watched)
+    gc.disable()
+    try:
+        session.run(net.feeds[0])
+        held.append(weakref.ref(session._files.main))
+        del session
+        assert len(held) > 2
+        assert [each() for each in held if each() is not None] == []
+    finally:
+        gc.enable()
 
 
 def test_the_caller_keeps_its_denormals(lookup):

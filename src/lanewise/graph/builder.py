@@ -125,6 +125,11 @@ class Builder:
         self._examples.clear()
         return Graph(tuple(self._inputs), (), tuple(outputs)).with_nodes(self._producers.values())
 
+    def close(self) -> None:
+        """Forget the tensors, which refer back to this. Their constants then need no garbage collection."""
+        for tensors in self._examples, self._inputs, self._producers, self._read:
+            tensors.clear()
+
     def _known(self, tensor: Tensor) -> Tensor:
         """`tensor` as a constant or as sizes, by reading the inputs that it comes from.
 

@@ -7,7 +7,7 @@ import copy
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -63,7 +63,7 @@ class Engine:
         stage, builder = self._first, Builder(self._first.workshop.evaluate)
         inputs = Inputs(builder, stage.signature, stage.names, arrays, ())
         # The values may be placeholders, and what has been read before a refusal may be its cause.
-        with no_fork(), suppress(LanewiseError, MemoryError, OverflowError):
+        with no_fork(), closing(builder), suppress(LanewiseError, MemoryError, OverflowError):
             stage.body(builder, inputs.tensors)
         return inputs.read
 
@@ -161,14 +161,15 @@ class Trace:
 
     def __init__(self, stage: Stage, arrays: Sequence[Array], numbers: tuple[int, ...]) -> None:
         workshop = stage.workshop
-        builder = Builder(workshop.evaluate)
-        self.inputs = Inputs(builder, stage.signature, stage.names, arrays, numbers)
         self.following: Link | None = None
         self.loops: list[tuple[Loop, Link]] = []
-        result = stage.body(builder, self.inputs.tensors)
-        outputs = self._link(workshop, result) if isinstance(result, Cut) else result
-        first = workshop.backends[0]
-        graph = optimize(builder.finish(outputs), first.operands if isinstance(first, NarrowBackend) else None)
+        with closing(Builder(workshop.evaluate)) as builder:
+            self.inputs = Inputs(builder, stage.signature, stage.names, arrays, numbers)
+            result = stage.body(builder, self.inputs.tensors)
+            outputs = self._link(workshop, result) if isinstance(result, Cut) else result
+            first = workshop.backends[0]
+            operands = first.operands if isinstance(first, NarrowBackend) else None
+            graph = optimize(builder.finish(outputs), operands)
         self.schedule = Schedule(graph, workshop.backends, owned=self.following is None)
 
     def resize(self, sizes: Binding) -> Run:

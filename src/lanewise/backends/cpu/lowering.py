@@ -114,6 +114,7 @@ class Lowering:
         self.executions.append(
             Execution(self._node, write.__name__, code, tuple(k.arguments), k.work, k.scratch_bytes)
         )
+        k.arguments.clear()  # A kernel lives until a garbage collection, and would keep the weights until then.
 
     def _fixed(self, key: Hashable, make: Callable[[], Array]) -> View:
         array = self._memory.weights(key, make)
