@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lanewise.bench import race
 from lanewise.bench.engines import PEERS
-from lanewise.cli import bench as command
 from support.commands import Command
 from support.lite import Lite
 from support.net import Net, Open
@@ -54,7 +54,7 @@ def only_peer(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
         monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-        monkeypatch.setattr(command, "PEERS", [BY_NAME[name]])
+        monkeypatch.setattr(race, "PEERS", [BY_NAME[name]])
 
     return install
 
@@ -91,7 +91,7 @@ def test_real_peers_are_timed_outside_this_process_and_leave_no_file(tmp_path):
 
 def test_a_tflite_model_goes_to_litert(bench, monkeypatch):
     absent = replace(BY_NAME["OpenVINO"], module="no_such_engine")
-    monkeypatch.setattr(command, "PEERS", [BY_NAME["ONNX Runtime"], BY_NAME["LiteRT"], absent])
+    monkeypatch.setattr(race, "PEERS", [BY_NAME["ONNX Runtime"], BY_NAME["LiteRT"], absent])
     net = Lite()
     report = bench.json(net.model(net.TANH(net.input(2, 3))), "--compare", "--rounds", 1)
     assert timed(report)["LiteRT"]["error"] < 1e-5

@@ -23,24 +23,24 @@ PICTURE = [TensorInfo("a=b", np.dtype(np.int8), (None, 3, None, None))]
     ],
 )
 def test_a_shape_is_given_for_an_input_or_for_a_named_size(declared, arguments, shapes):
-    assert [each.shape for each in all_inputs(Feeding(), arguments, declared).values()] == shapes
+    assert [each.shape for each in all_inputs(Feeding(), arguments, declared).arrays.values()] == shapes
 
 
 def test_what_is_made_up_fits_what_is_given(tmp_path):
     np.save(tmp_path / "ids.npy", [[7, 8]])
-    inputs = all_inputs(Feeding([str(tmp_path / "ids.npy")]), [], TEXT)
+    inputs = all_inputs(Feeding([str(tmp_path / "ids.npy")]), [], TEXT).arrays
     assert {name: array.tolist() for name, array in inputs.items()} == {"ids": [[7, 8]], "attention_mask": [[1, 1]]}
 
 
 def test_bytes_span_their_range():
-    [levels] = all_inputs(Feeding(), ["1x3x99x99"], PICTURE).values()
+    [levels] = all_inputs(Feeding(), ["1x3x99x99"], PICTURE).arrays.values()
     assert (levels.dtype, levels.min(), levels.max()) == (np.int8, -128, 127)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], r"'ids' is int64\[1, length\], which is not fixed"),
+        ([], r"'ids' is int64\[1, length\], which is not fixed: give --shape length=NUMBER,"),
         (["1x5"], "the model has ids=SHAPE, attention_mask=SHAPE, batch=NUMBER, length=NUMBER"),
         (["length=1x5"], "cannot apply"),
         (["ids=1x-5"], "whole numbers"),

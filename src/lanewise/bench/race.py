@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from lanewise.analysis.agreement import error
-from lanewise.bench.engines import LANEWISE, Engine
+from lanewise.bench.engines import LANEWISE, PEERS, Engine
 from lanewise.bench.job import CannotRunError, Job, Start
 from lanewise.bench.process import Process
 from lanewise.bench.timing import OURS, Times, take_turns
@@ -44,7 +45,8 @@ class Results:
 
 @dataclass(frozen=True)
 class Comparison:
-    peers: Sequence[Engine]
+    """What the peers need: the model's format, and the reference's outputs to be checked against."""
+
     kind: Format
     expected: Sequence[Array]
     within: float
@@ -56,6 +58,12 @@ class Comparison:
         if off > self.within:
             raise CannotRunError(f"its result is {off:.1e} from the reference's, and --within is {self.within:g}")
         return off
+
+
+class _Rival(NamedTuple):
+    process: Process
+    start: Start
+    error: float | None
 
 
 def race(
@@ -70,28 +78,36 @@ def race(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with Process(LANEWISE, folder) as process:
             cold = process.start(job, options)
-        processes = {OURS: stack.enter_context(Process(LANEWISE, folder))}
-        starts = {OURS: processes[OURS].start(job, options)}
-        errors, not_timed = {}, {}
-        if comparison:
-            try:
-                errors[OURS] = comparison.error(starts[OURS])
-            except CannotRunError as reason:
-                raise CannotRunError(f"lanewise is not timed: {reason}; see `lanewise check`") from reason
-            for peer in comparison.peers:
+        ours = stack.enter_context(Process(LANEWISE, folder))
+        start = ours.start(job, options)
+        try:
+            rivals = {OURS: _Rival(ours, start, comparison.error(start) if comparison else None)}
+        except CannotRunError as reason:
+            raise CannotRunError(f"lanewise is not timed: {reason}; see `lanewise check`") from reason
+        not_timed = {}
+        for peer in PEERS:
+            if comparison and comparison.kind in peer.formats:
+                reached(0)
                 try:
-                    with ExitStack() as trial:
-                        own_job = replace(job, model=peer.file(job.model, comparison.kind, folder))
-                        process = trial.enter_context(Process(peer, folder))
-                        start = process.start(own_job, {})
-                        errors[peer.name] = comparison.error(start)
-                        processes[peer.name], starts[peer.name] = process, start
-                        stack.push(trial.pop_all())
+                    rivals[peer.name] = _checked_peer(stack, peer, job, comparison, folder)
                 except CannotRunError as reason:
                     not_timed[peer.name] = str(reason)
-        times = take_turns({name: process.burst for name, process in processes.items()}, rounds, reached)
-    entries = [_entry(name, times, start, errors.get(name)) for name, start in starts.items()]
+        times = take_turns({name: rival.process.burst for name, rival in rivals.items()}, rounds, reached)
+    entries = [_entry(name, times, rival.start, rival.error) for name, rival in rivals.items()]
     return Results(entries, cold.seconds, cold.memory_bytes, not_timed)
+
+
+def _checked_peer(stack: ExitStack, peer: Engine, job: Job, comparison: Comparison, folder: Path) -> _Rival:
+    """If it passes, its process lasts as long as `stack`."""
+    if not peer.is_installed:
+        raise CannotRunError("it is not installed")
+    job = replace(job, model=peer.file(job.model, comparison.kind, folder))
+    with ExitStack() as trial:
+        process = trial.enter_context(Process(peer, folder))
+        start = process.start(job, {})
+        rival = _Rival(process, start, comparison.error(start))
+        stack.push(trial.pop_all())
+    return rival
 
 
 def _entry(name: str, times: Times, start: Start, off: float | None) -> Entry:

@@ -7,13 +7,11 @@ import typer
 
 from lanewise.analysis.agreement import LIMITS
 from lanewise.backends.reference.backend import ReferenceBackend
-from lanewise.bench.engines import PEERS
 from lanewise.bench.job import Job
 from lanewise.bench.race import Comparison, Entry, Results, race
-from lanewise.cli.inputs import all_inputs
+from lanewise.cli.inputs import Inputs, all_inputs
 from lanewise.cli.options import Feeding, Json, Opening, Shapes, within_option
 from lanewise.cli.terminal import counted, megabytes, progress, say, show_json, show_table
-from lanewise.devices import usable_cores
 from lanewise.errors import InputError
 from lanewise.feeds import checked_feeds
 from lanewise.formats.files import Files
@@ -21,6 +19,7 @@ from lanewise.formats.loading import format_of, load
 from lanewise.formats.model import Model
 from lanewise.graph.quantized import QuantizedWeights, is_byte
 from lanewise.runnable import Runnable
+from lanewise.runtime.machine import usable_cores
 
 _FLOAT_LIMIT, _QUANTISED_LIMIT = 1e-2, 0.2
 """Some peers' Winograd loses three digits, and engines that round in other places part by whole steps."""
@@ -44,40 +43,34 @@ def bench(
     if compare and opening.signature is not None:
         raise InputError("--compare runs a TFLite model's main graph, so it cannot go with --signature")
     with progress("Loading"):
-        backend = opening.backends()[0].name
-        job, comparison, absent = _prepare(opening, feeding, shapes, compare, within)
+        backend, files = opening.backends()[0].name, Files.of(opening.model)
+        model = load(files, opening.signature)
+        reference, inputs = Runnable(model, [ReferenceBackend()]), all_inputs(feeding, shapes, model.inputs)
+        job, comparison = _job(opening, model, inputs), None
+        if compare:
+            limit = max(_QUANTISED_LIMIT if _is_quantised(model) else _FLOAT_LIMIT, LIMITS[opening.precision])
+            with inputs.explained():
+                expected = list(reference.run(job.inputs).values())
+            kind = format_of(bytes(files.main.data[:8]), files.path)
+            comparison = Comparison(kind, expected, limit if within is None else within)
     options = {"backend": backend, "precision": opening.precision, "signature": opening.signature}
-    with progress("Timing", ticking=False) as reached:
+    with progress("Timing", ticking=False) as reached, inputs.explained():
         results = race(job, options, comparison, rounds, reached)
-    results.not_timed.update(absent)
     if as_json:
-        inputs = {name: array.shape for name, array in job.inputs.items()}
-        settings = {"backend": backend, "precision": opening.precision, "threads": job.threads, "inputs": inputs}
-        show_json(settings | asdict(results))
+        given = {name: array.shape for name, array in job.inputs.items()}
+        show_json({**options, "threads": job.threads, "inputs": given, **asdict(results)})
         return
     _show(results, compare)
-    say(f"lanewise ran on {backend} in {opening.precision}, with {counted(job.threads, 'thread')}.")
-    if len(results.engines) > 1:
-        say("The peers ran on the CPU in fp32, with as many.")
+    inputs.say_origins()
+    peers = ", and the peers on the CPU in fp32" if len(results.engines) > 1 else ""
+    say(f"With {counted(job.threads, 'thread')}, lanewise ran on {backend} in {opening.precision}{peers}.")
 
 
-def _prepare(
-    opening: Opening, feeding: Feeding, shapes: list[str] | None, compare: bool, within: float | None
-) -> tuple[Job, Comparison | None, dict[str, str]]:
-    files = Files.of(opening.model)
-    model, kind = load(files, opening.signature), format_of(bytes(files.main.data[:8]), files.path)
-    reference, names = Runnable(model, [ReferenceBackend()]), [info.name for info in model.inputs]
-    arrays = checked_feeds(model.inputs, all_inputs(feeding, shapes, model.inputs), model.any_batch)
-    inputs, outputs = dict(zip(names, arrays, strict=True)), [info.name for info in model.outputs]
-    job = Job(opening.model, inputs, opening.threads or usable_cores(), outputs)
-    if not compare:
-        return job, None, {}
-    peers = [peer for peer in PEERS if kind in peer.formats]
-    if within is None:
-        within = max(_QUANTISED_LIMIT if _is_quantised(model) else _FLOAT_LIMIT, LIMITS[opening.precision])
-    expected = list(reference.run(inputs).values())
-    comparison = Comparison([peer for peer in peers if peer.is_installed], kind, expected, within)
-    return job, comparison, {peer.name: "it is not installed" for peer in peers if not peer.is_installed}
+def _job(opening: Opening, model: Model, inputs: Inputs) -> Job:
+    """A peer takes its inputs only in the model's own order and types."""
+    arrays = checked_feeds(model.inputs, inputs.arrays, model.any_batch)
+    feeds = {info.name: array for info, array in zip(model.inputs, arrays, strict=True)}
+    return Job(opening.model, feeds, opening.threads or usable_cores(), [info.name for info in model.outputs])
 
 
 def _is_quantised(model: Model) -> bool:

@@ -11,7 +11,7 @@ from lanewise.analysis.agreement import LIMITS
 from lanewise.analysis.drift import Comparison, Report, find_drift
 from lanewise.cli.inputs import all_inputs
 from lanewise.cli.options import Feeding, Json, Opening, Shapes, within_option
-from lanewise.cli.terminal import counted, progress, say, say_fallbacks, show_json, show_table
+from lanewise.cli.terminal import counted, operator_name, progress, say, say_fallbacks, show_json, show_table
 from lanewise.errors import InputError
 from lanewise.formats.loading import load
 
@@ -38,13 +38,15 @@ def check(
         raise InputError("the reference is what the others are checked against: choose another --backend")
     with progress("Checking") as reached:
         backends, model = opening.backends(), load(opening.model, opening.signature)
-        feeds = all_inputs(feeding, shapes, model.inputs)
+        inputs = all_inputs(feeding, shapes, model.inputs)
         limit = LIMITS[opening.precision] if within is None else within
-        report = find_drift(model, backends, feeds, limit, reached)
+        with inputs.explained():
+            report = find_drift(model, backends, inputs.arrays, limit, reached)
     if as_json:
         show_json({"backend": backends[0].name, "precision": opening.precision, **asdict(report)})
     else:
         _show(report, every_step)
+        inputs.say_origins()
         say(f"On {backends[0].name} in {opening.precision}, {_verdict(report)}.")
     if report.first_fault:
         raise typer.Exit(FAULT_STATUS)
@@ -61,8 +63,11 @@ def _show(report: Report, every_step: bool) -> None:
             say("The steps with the largest errors:")
             shown = sorted(sorted(numbers, key=lambda number: -steps[number].error)[:_FEW])
     figures = ["result", "largest", "error", "fault"]
-    rows = ([str(each + 1), steps[each].name, steps[each].op or "", *_figures(steps[each])] for each in shown)
-    show_table(["#", "step", "op", *figures], rows)
+    rows = (
+        [str(each + 1), steps[each].name, operator_name(steps[each].op or ""), *_figures(steps[each])]
+        for each in shown
+    )
+    show_table(["#", "step", "op", *figures], rows, shorten="step")
     say()
     show_table(["output", *figures], ([each.name, *_figures(each)] for each in report.outputs))
     say()
@@ -74,7 +79,7 @@ def _show(report: Report, every_step: bool) -> None:
 
 
 def _figures(each: Comparison) -> list[str]:
-    return [str(list(each.shape)), f"{each.largest:.5g}", f"{each.error:.1e}", each.fault or ""]
+    return ["x".join(map(str, each.shape)), f"{each.largest:.5g}", f"{each.error:.1e}", each.fault or ""]
 
 
 def _verdict(report: Report) -> str:
@@ -87,4 +92,4 @@ def _verdict(report: Report) -> str:
 
 
 def _named(each: Comparison) -> str:
-    return f"{each.op or 'the output'} {each.name!r}"
+    return f"{operator_name(each.op or 'the output')} {each.name!r}"

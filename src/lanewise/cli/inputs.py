@@ -2,11 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from lanewise import image
 from lanewise.cli.array_files import holds_arrays, read_arrays
 from lanewise.cli.made_up import made_up, with_shapes
 from lanewise.cli.options import Feeding
-from lanewise.errors import InputError
+from lanewise.cli.terminal import say
+from lanewise.errors import InputError, ShapeError
 from lanewise.formats.model import TensorInfo
 from lanewise.graph.arrays import Array
 
@@ -26,6 +27,32 @@ _Given: TypeAlias = Array | Path | int | float
 class Inputs:
     arrays: dict[str, Array]
     pictures: dict[str, Path]
+    made_up: tuple[str, ...] = ()
+
+    def completed(self, declared: Sequence[TensorInfo]) -> Self:
+        """With those that are not given made up."""
+        others = made_up(declared, self.arrays)
+        return replace(self, arrays=self.arrays | others, made_up=tuple(others))
+
+    def say_origins(self) -> None:
+        for sentence in self._origins():
+            say(f"{sentence}.")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """A model's refusal of what the user did not give as it is says what that was."""
+        try:
+            yield
+        except (InputError, ShapeError) as error:
+            raise type(error)("; ".join([str(error), *self._origins()])) from error
+
+    def _origins(self) -> Iterator[str]:
+        for name, path in self.pictures.items():
+            array = self.arrays[name]
+            yield f"{path} went into {name!r} as {_form(array)}, from {array.min():.5g} to {array.max():.5g}"
+        if self.made_up:
+            listed = ", ".join(f"{name!r} {_form(self.arrays[name])}" for name in self.made_up)
+            yield f"{listed} {'was' if len(self.made_up) == 1 else 'were'} made up"
 
 
 def read_inputs(feeding: Feeding, declared: Sequence[TensorInfo]) -> Inputs:
@@ -38,11 +65,13 @@ def read_inputs(feeding: Feeding, declared: Sequence[TensorInfo]) -> Inputs:
     return Inputs({name: _array(value, infos.get(name), settings) for name, value in given.items()}, pictures)
 
 
-def all_inputs(feeding: Feeding, shapes: Sequence[str] | None, declared: Sequence[TensorInfo]) -> dict[str, Array]:
-    """Those that are not given are made up."""
+def all_inputs(feeding: Feeding, shapes: Sequence[str] | None, declared: Sequence[TensorInfo]) -> Inputs:
     declared = with_shapes(declared, shapes or ())
-    given = read_inputs(feeding, declared).arrays
-    return given | made_up(declared, given)
+    return read_inputs(feeding, declared).completed(declared)
+
+
+def _form(array: Array) -> str:
+    return f"{array.dtype}{list(array.shape)}"
 
 
 def _by_name(arguments: Sequence[str], names: Sequence[str]) -> dict[str, _Given]:

@@ -8,7 +8,7 @@ from lanewise.analysis.costs import Costs, costs_of
 from lanewise.analysis.outline import outline_of
 from lanewise.analysis.outline.records import Outline
 from lanewise.cli.inputs import read_inputs
-from lanewise.cli.made_up import made_up, with_shapes
+from lanewise.cli.made_up import with_shapes
 from lanewise.cli.options import Feeding, Json, Opening, Shapes
 from lanewise.cli.terminal import counted, megabytes, progress, say, say_fallbacks, show_json, show_table
 from lanewise.errors import LanewiseError, UnsupportedError
@@ -56,7 +56,7 @@ def inspect(opening: Opening, feeding: Feeding, shapes: Shapes = None, as_json: 
     elif lacking := [repr(each.name) for each in outline.operators if each.unsupported]:
         say(f"lanewise cannot run it, for {counted(len(lacking), 'operator')}: {', '.join(sorted(lacking))}.")
     elif trial.supported:
-        say(f"Its arithmetic, arena and placement need a run, but {trial.not_run}.")
+        say(f"Its arithmetic, arena and placement need a run, which was refused: {trial.not_run}.")
     else:
         say(f"lanewise cannot run it: {trial.not_run}.")
 
@@ -70,9 +70,11 @@ def _try(files: Files, opening: Opening, feeding: Feeding, shapes: Sequence[str]
     except UnsupportedError as error:
         return _Trial(supported=False, not_run=str(error))
     declared = with_shapes(model.inputs, shapes)
-    given = read_inputs(feeding, declared).arrays
+    given = read_inputs(feeding, declared)
     try:
-        return _Trial(costs_of(model, backends, given | made_up(declared, given)))
+        inputs = given.completed(declared)
+        with inputs.explained():
+            return _Trial(costs_of(model, backends, inputs.arrays))
     except LanewiseError as error:
         return _Trial(supported=not isinstance(error, UnsupportedError), not_run=str(error))
 

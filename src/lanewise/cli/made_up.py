@@ -12,10 +12,6 @@ from lanewise.formats.model import TensorInfo
 from lanewise.graph.arrays import FLOAT32, Array
 
 
-class OpenShapeError(InputError):
-    """Nothing says how large an input is."""
-
-
 def with_shapes(declared: Sequence[TensorInfo], arguments: Sequence[str]) -> list[TensorInfo]:
     """An argument is INPUT=SHAPE, SIZE_NAME=NUMBER, or a shape alone if there is one input."""
     names = [info.name for info in declared]
@@ -71,9 +67,10 @@ def _shape(info: TensorInfo) -> tuple[int, ...]:
         shape = 1, *shape[1:]
     fixed = tuple(size for size in shape or () if isinstance(size, int))
     if fixed != shape:
-        raise OpenShapeError(
-            f"input {info.name!r} is {describe(info)}, which is not fixed: give --shape, or a file"
-        )
+        sizes_left = dict.fromkeys(size for size in shape or [None] if not isinstance(size, int))
+        flags = [f"{info.name}=SHAPE"] if None in sizes_left else [f"{size}=NUMBER" for size in sizes_left]
+        advice = " ".join(f"--shape {flag}" for flag in flags)
+        raise InputError(f"input {info.name!r} is {describe(info)}, which is not fixed: give {advice}, or a file")
     return fixed
 
 

@@ -2,8 +2,10 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +13,9 @@ import typer
 
 from lanewise.cli.inputs import all_inputs
 from lanewise.cli.options import Feeding, Json, Opening, Shapes
-from lanewise.cli.terminal import progress, say, show_json, show_table
+from lanewise.cli.terminal import counted, operator_name, progress, say, say_fallbacks, show_json, show_table
 from lanewise.errors import InputError, UnsupportedError
+from lanewise.graph.graph import Node
 from lanewise.runtime.profile import Sample, recording
 
 
@@ -34,35 +37,46 @@ def profile(
         raise UnsupportedError(f"steps are timed only on cpu and reference, not on {opening.backend!r}")
     with progress("Loading"):
         session = opening.session()
-        feeds = all_inputs(feeding, shapes, session.inputs)
-        session.run(feeds)
+        inputs = all_inputs(feeding, shapes, session.inputs)
+        with inputs.explained():
+            session.run(inputs.arrays)
     recorded = []
     with progress("Timing", ticking=False) as reached:
         for done in range(runs):
             reached(done / runs)
             with recording() as samples:
-                session.run(feeds)
-            recorded.append(samples)
+                session.run(inputs.arrays)
+            recorded.append(_by_node(samples))
     if trace:
-        _write_trace(trace, recorded[-1])
-    steps = _medians(recorded)
+        _write_trace(trace, samples)
+    steps = [
+        replace(step, seconds=statistics.median(run[node].seconds for run in recorded if node in run))
+        for node, step in recorded[-1].items()
+    ]
     total = sum(step.seconds for step in steps)
     if as_json:
         show_json({"steps": list(map(_record, steps)), "seconds": total})
         return
-    show_table(
-        ["step", "op", "result", "kernel", "backend", "ms", "share", "GFLOP/s"],
-        (_row(step, total) for step in steps),
-    )
-    say(f"{len(steps)} steps take {total * 1e3:.3f} ms.")
+    headings = "step", "op", "result", "kernel", "ms", "share", "GFLOP/s"
+    show_table(headings, (_row(step, total) for step in steps), shorten="step")
+    inputs.say_origins()
+    say_fallbacks(session.placement)
+    say(f"In all, {total * 1e3:.3f} ms in {counted(len(steps), 'step')}.")
 
 
-def _medians(runs: Sequence[Sequence[Sample]]) -> list[Sample]:
-    """Over the runs that took the same steps as the last. With random operators, some may not."""
-    nodes = [sample.node for sample in runs[-1]]
-    alike = (run for run in runs if [sample.node for sample in run] == nodes)
-    steps = zip(*alike, strict=True)
-    return [replace(step[-1], seconds=statistics.median(each.seconds for each in step)) for step in steps]
+def _by_node(samples: Iterable[Sample]) -> dict[Node, Sample]:
+    """The sum of each node's kernels, and of its passes in a loop. It goes by the kernel that does the most."""
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[sample.node].append(sample)
+    return {
+        node: replace(
+            max(group, key=attrgetter("operations", "seconds")),
+            operations=sum(each.operations for each in group),
+            seconds=sum(each.seconds for each in group),
+        )
+        for node, group in groups.items()
+    }
 
 
 def _record(step: Sample) -> dict[str, object]:
@@ -73,7 +87,7 @@ def _record(step: Sample) -> dict[str, object]:
 def _row(step: Sample, total: float) -> list[str]:
     origin, rate = step.node.origin, f"{step.operations / step.seconds / 1e9:.1f}" if step.operations else ""
     times = [f"{step.seconds * 1e3:.3f}", f"{step.seconds / total:.1%}", rate]
-    return [origin.name, origin.op, str(list(step.shape)), step.kernel, step.backend, *times]
+    return [origin.name, operator_name(origin.op), "x".join(map(str, step.shape)), step.kernel, *times]
 
 
 def _write_trace(path: Path, samples: Sequence[Sample]) -> None:

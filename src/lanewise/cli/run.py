@@ -46,7 +46,8 @@ def run(
             check_destination(output, len(session.outputs))
         inputs = read_inputs(feeding, session.inputs)
         start = time.perf_counter()
-        outputs = session.run(inputs.arrays)
+        with inputs.explained():
+            outputs = session.run(inputs.arrays)
         seconds = time.perf_counter() - start
         if output:
             write_outputs(output, outputs)
@@ -59,10 +60,7 @@ def run(
         if each.top:
             scores = ", ".join(f"{score['index']} ({_figure(score['value'])})" for score in each.top)
             say(f"The highest in {each.name!r}: {scores}")
-    for each in given:
-        if each.name in inputs.pictures:
-            values = f"{each.dtype}{each.shape}, from {_figure(each.min)} to {_figure(each.max)}"
-            say(f"{inputs.pictures[each.name]} went into {each.name!r} as {values}.")
+    inputs.say_origins()
     say_fallbacks(session.placement)
     say(f"The run took {seconds:.2f} s, kernel generation included.")
     if output:
@@ -76,7 +74,8 @@ def _summary(name: str, array: Array) -> _Summary:
         figures = array.min().item(), array.mean(dtype=np.float64).item(), array.max().item()
     position = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]
     top = None
-    if array.size > _TOP and array.size in array.shape and (array.dtype.kind == "f" or array.itemsize == 1):
+    is_list = array.size > _TOP and array.size in array.shape and array.ndim != 3
+    if is_list and (array.dtype.kind == "f" or array.itemsize == 1):
         highest = np.argsort(-array.ravel().astype(np.float64), kind="stable")[:_TOP]
         top = [{"index": int(index), "value": array.item(index)} for index in highest]
     return _Summary(name, str(array.dtype), list(array.shape), *figures, position, top)

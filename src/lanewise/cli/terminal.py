@@ -6,6 +6,7 @@ Rich is imported where it is used, so that a command starts sooner.
 import json
 import math
 import re
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ import typer
 
 from lanewise.runtime.placement import Placement
 
+_GAP, _NARROWEST = "  ", 16
 _FIGURE = re.compile(r"-?([\d.,]+(e[-+]\d+)?(x|%| MB| bytes)?|inf|nan)?")
 
 
@@ -35,29 +37,28 @@ def say_fallbacks(placement: Iterable[Placement]) -> None:
             groups[step.backend, step.reason].append(step)
     for (backend, reason), (first, *others) in groups.items():
         more = f" and {counted(len(others), 'other step')}" if others else ""
-        say(f"{first.op} {first.name!r}{more} ran on {backend} ({reason}).")
+        say(f"{operator_name(first.op)} {first.name!r}{more} ran on {backend} ({reason}).")
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A column of figures is set to the right, and an empty one is left out."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], shorten: str | None = None) -> None:
+    """One line a row. A column of figures is set to the right, and an empty one is left out.
 
-    columns = [(heading, cells) for heading, *cells in zip(headings, *rows, strict=True) if any(cells)]
-    table = Table(box=None, pad_edge=False)
-    for heading, cells in columns:
-        are_figures = all(map(_FIGURE.fullmatch, cells))
-        table.add_column(heading, justify="right" if are_figures else "left", overflow="fold")
-    for row in zip(*(cells for _, cells in columns), strict=True):
-        table.add_row(*(Text(_printable(cell)) for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 10_000
-    with console.capture() as capture:
-        console.print(table)
-    for line in capture.get().splitlines():
-        typer.echo(line.rstrip())
+    The column `shorten` loses the middle of its cells, where a terminal is too narrow for them.
+    """
+    from rich.cells import cell_len
+
+    columns = [list(map(_printable, cells)) for cells in zip(headings, *rows, strict=True) if any(cells[1:])]
+    widths = [max(map(cell_len, cells)) for cells in columns]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - shutil.get_terminal_size().columns
+    for cells, width in zip(columns, widths, strict=True):
+        if cells[0] == shorten and excess > 0 and sys.stdout.isatty():
+            cells[:] = (_shortened(cell, max(width - excess, _NARROWEST)) for cell in cells)
+            width = max(map(cell_len, cells))
+        align = str.rjust if all(map(_FIGURE.fullmatch, cells[1:])) else str.ljust
+        cells[:] = (align(cell, width + len(cell) - cell_len(cell)) for cell in cells)
+    for line, row in enumerate(zip(*columns, strict=True)):
+        text = _GAP.join(row).rstrip()
+        typer.echo(text if line else typer.style(text, bold=True))
 
 
 def show_json(report: object) -> None:
@@ -91,6 +92,16 @@ def counted(count: int, noun: str) -> str:
 
 def megabytes(count: int) -> str:
     return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count:,} bytes"
+
+
+def operator_name(op: str) -> str:
+    """Without the domain of the operators that TFLite and MNN files are translated to."""
+    return op.removeprefix("lanewise.")
+
+
+def _shortened(text: str, width: int) -> str:
+    kept = width - len("...")
+    return text if len(text) <= width else f"{text[: kept - kept // 3]}...{text[-(kept // 3) :]}"
 
 
 def _printable(text: str) -> str:
