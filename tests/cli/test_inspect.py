@@ -113,7 +113,7 @@ def test_open_sizes_leave_only_the_run_out_until_they_are_given(inspect):
     short, long = (inspect.json(model, "--shape", f"length={length}")["run"] for length in (1000, 3000))
     assert (short["operations"], long["operations"]) == (2 * 2048 * 1000, 2 * 2048 * 3000)
     assert long["arena_bytes"] - short["arena_bytes"] == 2000 * 64 * 4
-    assert inspect(model, "--shape", "width=3").exit_code == 1
+    assert [inspect(model, "--shape", wrong).exit_code for wrong in ("width=3", "1x2x3")] == [1, 1]
 
 
 def test_each_pass_of_a_loop_and_of_a_recurrent_layer_counts(inspect):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lanewise import InputError
+from lanewise import LanewiseError
 from lanewise.cli.inputs import all_inputs
 from lanewise.cli.options import Feeding
 from lanewise.formats.model import TensorInfo
@@ -43,9 +43,10 @@ def test_bytes_span_their_range():
         ([], r"'ids' is int64\[1, length\], which is not fixed: give --shape length=NUMBER,"),
         (["1x5"], "the model has ids=SHAPE, attention_mask=SHAPE, batch=NUMBER, length=NUMBER"),
         (["length=1x5"], "cannot apply"),
+        (["ids=999999999999x999999999999"], "over the limit"),
         (["ids=1x-5"], "whole numbers"),
     ],
 )
 def test_a_shape_that_cannot_be_used_is_refused(arguments, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(LanewiseError, match=message):
         all_inputs(Feeding(), arguments, TEXT)

@@ -14,6 +14,7 @@ from lanewise.analysis.parts import Part, intercepted
 from lanewise.analysis.watching import Watcher
 from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.backends.reference.elementwise import cast
+from lanewise.errors import LanewiseError
 from lanewise.formats.model import Model
 from lanewise.graph.arrays import BFLOAT16, FLOAT32, Array
 from lanewise.graph.graph import Node
@@ -50,7 +51,7 @@ class Report:
     steps: list[Comparison]
     """In the order of the run. One that a loop repeats has its first fault, or else its largest error."""
     outputs: list[Comparison]
-    """Against a run that is wholly on the reference."""
+    """Against a run that is wholly on the reference. There are none if a fault stopped the run."""
     outputs_judged: bool
     """They are not if the model rounds, selects or draws at random."""
     placement: list[Placement]
@@ -67,7 +68,14 @@ def find_drift(
     first = backends[0]
     shadow = _Shadow(Oracle(within, first.operands.floats if isinstance(first, NarrowBackend) else None), reached)
     runnable = Runnable(model, intercepted(backends, shadow.execute))
-    actual, expected = runnable.run(feeds), Runnable(model, [ReferenceBackend()]).run(feeds)
+    try:
+        actual = runnable.run(feeds)
+    except LanewiseError:
+        # An infinity that becomes an index or a size stops the run, and the step that made it is the answer.
+        if not shadow.first_fault:
+            raise
+        actual = {}
+    expected = Runnable(model, [ReferenceBackend()]).run(feeds)
     limit = None if shadow.has_chosen else within
     outputs = [_compare(name, None, actual[name], expected[name], limit) for name in actual]
     fault = shadow.first_fault or next((each for each in outputs if each.fault), None)

@@ -53,6 +53,8 @@ def devices(
 
     Example: lanewise devices --test --backend gpu
     """
+    if backend == "reference":
+        raise UnsupportedError("the reference is NumPy, and has no device")
     if backend:
         backend = open_backends(backend, None, "fp32")[0].name
     present = [_processor(), *([] if backend == "cpu" else _gpus())]

@@ -12,7 +12,7 @@ from lanewise.cli.made_up import with_shapes
 from lanewise.cli.options import Feeding, Json, Opening, Shapes
 from lanewise.cli.terminal import counted, megabytes, progress, say, say_fallbacks, show_json, show_table
 from lanewise.errors import LanewiseError, UnsupportedError
-from lanewise.feeds import describe
+from lanewise.feeds import checked_feeds, describe
 from lanewise.formats.files import Files
 from lanewise.formats.loading import load
 from lanewise.formats.model import TensorInfo
@@ -56,7 +56,7 @@ def inspect(opening: Opening, feeding: Feeding, shapes: Shapes = None, as_json: 
     elif lacking := [repr(each.name) for each in outline.operators if each.unsupported]:
         say(f"lanewise cannot run it, for {counted(len(lacking), 'operator')}: {', '.join(sorted(lacking))}.")
     elif trial.supported:
-        say(f"Its arithmetic, arena and placement need a run, which was refused: {trial.not_run}.")
+        say(f"Its arithmetic, arena and placement need a run: {trial.not_run}.")
     else:
         say(f"lanewise cannot run it: {trial.not_run}.")
 
@@ -73,6 +73,10 @@ def _try(files: Files, opening: Opening, feeding: Feeding, shapes: Sequence[str]
     given = read_inputs(feeding, declared)
     try:
         inputs = given.completed(declared)
+    except LanewiseError as error:
+        return _Trial(not_run=str(error))
+    checked_feeds(model.inputs, inputs.arrays, model.any_batch)
+    try:
         with inputs.explained():
             return _Trial(costs_of(model, backends, inputs.arrays))
     except LanewiseError as error:

@@ -10,6 +10,7 @@ from lanewise.errors import InputError
 from lanewise.feeds import describe
 from lanewise.formats.model import TensorInfo
 from lanewise.graph.arrays import FLOAT32, Array
+from lanewise.limits import check_tensor
 
 
 def with_shapes(declared: Sequence[TensorInfo], arguments: Sequence[str]) -> list[TensorInfo]:
@@ -77,6 +78,7 @@ def _shape(info: TensorInfo) -> tuple[int, ...]:
 def _values(info: TensorInfo, shape: tuple[int, ...], random: np.random.Generator) -> Array:
     """Wide integers are most often indices, for which 0 is safe. A mask of zeros would hide everything."""
     dtype = info.dtype or FLOAT32
+    check_tensor(shape, dtype.itemsize)
     if dtype.kind == "f":
         return random.random(shape, np.float32).astype(dtype, copy=False)
     if "mask" in info.name.lower():
