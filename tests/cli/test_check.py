@@ -141,9 +141,10 @@ def test_a_wrong_product_of_integers_is_drift(check, sabotage):
 def test_a_fault_that_stops_the_run_is_still_named(check, sabotage):
     net = Net()
     product = net.MatMul(net.input(1, 2), np.float32([[1], [1]]))
-    picked = net.Gather(np.arange(3.0), net.Cast(net.Cast(product, to=11), to=7))
+    on_the_reference = net.MatMul(net.Cast(product, to=11), np.ones((1, 1)))
+    picked = net.Gather(np.arange(3.0), net.Cast(on_the_reference, to=7))
     sabotage(with_doubled_weights(product))
-    report = check.json(net.model(picked, product), feeds={"x0": [[1.0, 1.25]]}, status=3)
+    report = check.json(net.model(picked), feeds={"x0": [[1.0, 1.25]]}, status=3)
     assert (first_fault(report), report["outputs"]) == ((product, "drift"), [])
 
 
