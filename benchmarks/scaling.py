@@ -20,7 +20,9 @@ from engines import Inputs, open_onnxruntime
 from timing import OURS, print_heading, print_row, race
 
 ROUNDS = 3
-CROWDS = 2, 8, 64
+CROWD = 64
+RUNS_AT_ONCE = 4
+"""Timed together, so that the median does not hide an occasional stall."""
 
 
 def tenfold_batch(inputs: Inputs) -> Inputs:
@@ -104,14 +106,20 @@ def _hold_to(cores: set[int]) -> None:
 
 
 def crowd(name: str) -> None:
+    """The sessions are made while every core is allowed, so the crowded one has a thread for each."""
     path, inputs = suite.network(name)
-    rivals = {str(count): partial(lanewise.Session(path, threads=count).run, inputs) for count in CROWDS}
-    rivals[OURS] = partial(lanewise.Session(path, threads=1).run, inputs)
-    for label, busy in [("1 core", 0), ("1 free, 1 busy", 1)][: len(os.sched_getaffinity(0))]:
+
+    def several_runs(threads: int) -> Callable[[], object]:
+        session = lanewise.Session(path, threads=threads)
+        return lambda: [session.run(inputs) for _ in range(RUNS_AT_ONCE)]
+
+    rivals = {OURS: several_runs(1), "crowd": several_runs(CROWD)}
+    cells = []
+    for busy in range(min(2, len(os.sched_getaffinity(0)))):
         with one_free_core(busy):
-            times = race(rivals, ROUNDS)
-        ratios = (f"{times.speedup(str(count)):.2f}x" for count in CROWDS)
-        print_row([name, label, f"{times.seconds(OURS) * 1e3:.1f}", *ratios])
+            times = race(rivals, 2 * ROUNDS)
+        cells.append(f"{times.speedup('crowd'):.2f}x")
+    print_row([name, *cells])
 
 
 def trivial(count: int) -> None:
@@ -132,8 +140,8 @@ def main() -> None:
     print_heading("Ten times the work, on one thread.", ["", "ms", "time", "MB", "memory"])
     for growth in GROWTHS:
         grow(*growth)
-    columns = ["", "", "ms, 1 thread", *(f"{count} threads" for count in CROWDS)]
-    print_heading("More threads than free cores: the time over that of one thread.", columns)
+    columns = ["", "on 1 core", "1 free, 1 busy"]
+    print_heading(f"The time with threads={CROWD}, over that with threads=1.", columns)
     for name in "mobilenet_v3_small", "resnet18", "minilm":
         crowd(name)
 

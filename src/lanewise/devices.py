@@ -8,7 +8,7 @@ from lanewise.backends.reference.backend import ReferenceBackend
 from lanewise.errors import DeviceError, InputError, UnsupportedError
 from lanewise.runtime.backend import Backend
 from lanewise.runtime.forks import no_fork
-from lanewise.runtime.machine import usable_cores
+from lanewise.runtime.machine import allowed_cores, usable_cores
 
 BACKENDS = ("cpu", "reference", "gpu", *adapters.APIS)
 
@@ -34,7 +34,9 @@ def _open_backends(name: str, threads: int | None, precision: str) -> list[Backe
         raise InputError(f"threads must be a positive whole number or None, not {threads!r}")
     if name == "reference":
         return [ReferenceBackend()]
-    cpu = _cpu().CpuBackend(int(threads or usable_cores()), precision=precision if name == "cpu" else "fp32")
+    # Threads that share a core only take time from each other, however they wait.
+    count = min(int(threads), allowed_cores()) if threads else usable_cores()
+    cpu = _cpu().CpuBackend(count, precision=precision if name == "cpu" else "fp32")
     on_host: list[Backend] = [cpu, ReferenceBackend()]
     return on_host if name == "cpu" else [open_gpu(adapters.choose(name), precision), *on_host]
 

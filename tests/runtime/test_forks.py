@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 
-from lanewise import Session
+from lanewise import Session, devices
 from support.net import Net, Open
 from support.processes import finish, in_new_process, start
 
@@ -48,6 +48,7 @@ def keep_busy():
 
 
 def fork_while_busy():
+    devices.allowed_cores = lambda: 3
     newest, threads = keep_busy()
     for turn in range(8):
         time.sleep(0.01 * turn)

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from lanewise import DeviceError, Session
+from lanewise import DeviceError, Session, devices
 from lanewise.devices import open_backends
 from lanewise.runtime import machine
 from support.net import Net, Open
@@ -47,6 +47,12 @@ def container(monkeypatch, tmp_path):
 def test_the_default_thread_count_honours_a_quota(container, memberships, files, cores):
     container(memberships, files)
     assert open_backends("cpu", None, "fp32")[0]._threads == cores
+
+
+def test_threads_that_are_asked_for_may_pass_the_quota_but_not_the_cores(container, monkeypatch):
+    container("0::/\n", {"cpu.max": "100000 100000\n"})
+    monkeypatch.setattr(devices, "allowed_cores", machine.allowed_cores)
+    assert [open_backends("cpu", threads, "fp32")[0]._threads for threads in (4, 64)] == [4, 16]
 
 
 def test_a_system_with_neither_affinity_nor_quotas_gives_all_its_cores(container, monkeypatch):

@@ -11,11 +11,14 @@ HIERARCHIES = Path("/sys/fs/cgroup")
 """Where Linux keeps a container's quotas. Other systems have neither path."""
 
 
+def allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def usable_cores() -> int:
     """Those that it may run on, or its share of processor time, rounded up, if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_settings("", "cpu.max"), *_settings("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return min([cores, *(math.ceil(time / period) for time, period in quotas)])
+    return min([allowed_cores(), *(math.ceil(time / period) for time, period in quotas)])
 
 
 def memory_quota() -> float:
