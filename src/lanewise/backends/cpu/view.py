@@ -8,8 +8,10 @@ from typing import TypeAlias
 
 from lanewise.graph.arrays import Array
 from lanewise.graph.primitives import Table
-from lanewise.graph.sizes import Dim
+from lanewise.graph.sizes import Dim, product, typical
 from lanewise.runtime.strided import Strided
+
+_NEAR_BYTES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,12 @@ Buffer: TypeAlias = Temporary | External | Fixed | Computed
 
 class View(Strided[Buffer]):
     """A tensor in the memory of the host."""
+
+    @property
+    def is_far(self) -> bool:
+        """Whether it is too large to wait in a core's own cache."""
+        sizes = (size for axis, size in enumerate(self.shape) if self.moves(axis))
+        return typical(product(sizes)) * self.dtype.itemsize > _NEAR_BYTES
 
 
 def merged_axes(views: Sequence[View], axes: Iterable[int]) -> list[tuple[int, ...]]:

@@ -89,6 +89,10 @@ class Function:
     def call(self, intrinsic: str, arguments: Sequence[object] = ()) -> None:
         self.emit(self._call(intrinsic, "void", arguments))
 
+    def barrier(self) -> None:
+        """No instruction, but LLVM moves no load across it, and so holds none in a register for later."""
+        self.emit('call void asm sideeffect "", "~{memory}"()')
+
     def call_address(self, address: Value, *arguments: Index) -> Value:
         words = ", ".join(str(self.index(argument)) for argument in arguments)
         return self.effect(f"call i64 {self.pointer(address, INT64).name}({words})", INT64)

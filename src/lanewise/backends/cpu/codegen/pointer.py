@@ -11,6 +11,9 @@ from lanewise.graph.arrays import BOOL, INT64, UINT8, DType
 if TYPE_CHECKING:
     from lanewise.backends.cpu.codegen.function import Function
 
+_LINE_BYTES = 64
+_UNROLLED_LINES = 16
+
 
 @dataclass(frozen=True)
 class Pointer:
@@ -80,9 +83,12 @@ class Pointer:
             part = value if count == value.lanes else value.shuffle(range(count))
             function.emit(f"store {part}, {self}, align {self.dtype.itemsize}")
 
-    def prefetch(self) -> None:
-        """Never faults, wherever it points."""
-        self.function.call("prefetch", [self, "i32 0", "i32 3", "i32 1"])
+    def prefetch(self, count: Index) -> None:
+        """Start to bring so many elements into the cache. It never faults, wherever it points."""
+        step = _LINE_BYTES // self.dtype.itemsize
+        is_short = isinstance(count, int) and count <= _UNROLLED_LINES * step
+        for start in range(0, count, step) if is_short else self.function.loop(count, step):
+            self.function.call("prefetch", [self + start, "i32 0", "i32 3", "i32 1"])
 
     def load_atomic(self) -> Value:
         return self.function.effect(f"load atomic i64, {self} acquire, align 8", INT64)

@@ -30,7 +30,7 @@ def create_conv(lowering: Lowering, node: Node, conv: Conv) -> None:
         narrow = channels == 1 or (outputs == channels * conv.groups and lowering.target.lanes % channels == 0)
         if conv.groups > 1 and narrow and weights.dtype == FLOAT32:
             return _sliding(lowering, node, conv)
-        plain = all((each.size, each.stride, each.dilation) == (3, 1, 1) for each in conv.windows)
+        plain = all((each.size, each.stride, each.dilation) == (conv.windows[0].size, 1, 1) for each in conv.windows)
         if plain and conv.groups == 1 and (choice := choose_winograd(lowering, node, conv)):
             return create_winograd(lowering, node, conv, choice)
     return _direct(lowering, node, conv)

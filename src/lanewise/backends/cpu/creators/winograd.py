@@ -1,4 +1,4 @@
-"""Whether a 3x3 convolution is cheaper by Winograd's method, and by which transform."""
+"""Whether a square convolution is cheaper by Winograd's method, and by which transform."""
 
 import math
 from collections.abc import Iterator
@@ -33,6 +33,7 @@ def choose_winograd(lowering: Lowering, node: Node, conv: Conv) -> Choice | None
     """The cheapest transform, if it beats the direct product. Its larger weights count against it."""
     target, (outputs, channels) = lowering.target, map(int, node.inputs[1].shape[:2])
     picture = (node.output.shape[0], *node.output.shape[2:])
+    taps = conv.windows[0].size
 
     def product_cycles(tile: Tile, rows: int, matrices: int) -> float:
         arithmetic, traffic = tile.cycles(rows, outputs), outputs / target.memory_flow
@@ -53,8 +54,9 @@ def choose_winograd(lowering: Lowering, node: Node, conv: Conv) -> Choice | None
         return Choice(cycles, transform, tile, round_up(ceil_div(patches, blocks), tile.rows))
 
     pixels = typical(product(picture))
-    direct = product_cycles(choose_tile(target, pixels, outputs, dot=dot_for(lowering, node)), pixels, 9)
-    choices = sorted((consider(*each) for each in _methods(lowering, conv)), key=lambda choice: choice.cycles)
+    direct = product_cycles(choose_tile(target, pixels, outputs, dot=dot_for(lowering, node)), pixels, taps**2)
+    considered = (consider(transform, dot) for transform, dot in _methods(lowering, conv) if transform.taps == taps)
+    choices = sorted(considered, key=lambda choice: choice.cycles)
     weights = node.inputs[1].constant
     assert weights
     return next((each for each in choices if each.cycles < direct and each.transform.takes(weights)), None)

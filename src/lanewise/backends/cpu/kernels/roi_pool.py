@@ -47,8 +47,7 @@ def roi_pool(k: Kernel, x: View, boxes: View, output: View, pooling: RoiPool) ->
         column_edges.compute(x1, x2)
         for i, j in k.nest([down, across]):
             position, rows, columns = i * across + j, row_edges[i], column_edges[j]
-            for line in range(0, block, LINE):
-                (destination.at(box, channels.start) + position * block + line).prefetch()
+            (destination.at(box, channels.start) + position * block).prefetch(block)
             filled = (k.index(rows.start) < rows.stop) & (columns.start < columns.stop)
             peaks = {lane: k.variable(filled.select(lowest, 0)) for lane in range(0, block, k.lanes)}
             for row, column in k.nest([rows, columns]):

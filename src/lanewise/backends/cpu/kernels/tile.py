@@ -132,8 +132,7 @@ class Lookahead:
     def fetch(self, tile: Tile, level: Index, steps: int) -> None:
         """What falls to so many steps of the depth, from `level`."""
         fetched = tile.width // self.parts
-        for line in range(0, steps * fetched, LINE):
-            (self.start + level * fetched + line).prefetch()
+        (self.start + level * fetched).prefetch(steps * fetched)
 
 
 def emit_tile(
@@ -198,6 +197,8 @@ def _add_by_broadcast(
         for index, row in enumerate(rows):
             a = (row + base + offset).cast(tile.dot.word).broadcast()
             sums[index] = [tile.dot.add(a, *pair) for pair in zip(b, sums[index], strict=True)]
+        if tile.registers + 2 * tile.rows > panel.function.target.registers:
+            panel.function.barrier()  # Or LLVM spills sums, to keep a pixel that two windows share.
 
 
 def _add_by_lane(

@@ -1,8 +1,8 @@
-"""Winograd's transforms of a 3x3 filter, of a patch of pixels, and of their products."""
+"""Winograd's transforms of a square filter, of a patch of pixels, and of their products."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,17 +14,18 @@ from lanewise.graph.sizes import Dim, Shape, ceil_div
 
 @dataclass(frozen=True)
 class Transform:
-    """F(m, 3), evaluated at 0, at each root and its negative, and at infinity."""
+    """F(outputs, taps), evaluated at 0, at each root and its negative, and at infinity."""
 
     roots: tuple[float, ...]
+    taps: int = field(default=3, kw_only=True)
 
     @property
     def outputs(self) -> int:
-        return 2 * len(self.roots)
+        return self.points - self.taps + 1
 
     @property
     def points(self) -> int:
-        return self.outputs + 2
+        return 2 * len(self.roots) + 2
 
     def patches(self, shape: Shape) -> tuple[Dim, Dim, Dim]:
         """How many patches cover a result of [images, height, width, ...], along each of those axes."""
@@ -34,9 +35,9 @@ class Transform:
         return True
 
     def weights(self, filters: Array) -> Array:
-        """[outputs, channels, 3, 3] as [points^2, channels, outputs]."""
+        """[outputs, channels, taps, taps] as [points^2, channels, outputs]."""
         matrix, taps = self._matrix(), np.ascontiguousarray(filters.transpose(2, 3, 1, 0), FLOAT32)
-        points = np.tensordot(np.kron(matrix, matrix).astype(FLOAT32), taps.reshape(9, *taps.shape[2:]), 1)
+        points = np.tensordot(np.kron(matrix, matrix).astype(FLOAT32), taps.reshape(-1, *taps.shape[2:]), 1)
         return points.astype(filters.dtype, copy=False)
 
     def forward(self, pixels: Sequence[Value]) -> list[Value]:
@@ -62,10 +63,10 @@ class Transform:
         return pixel
 
     def _matrix(self) -> Array:
-        """From the three taps along one axis to their points."""
+        """From the taps along one axis to their points."""
         finite = [0, *(sign * root for root in self.roots for sign in (1, -1))]
-        rows = [np.array([1, a, a * a]) / math.prod(a - b for b in finite if b != a) for a in finite]
-        return np.array([*rows, [0, 0, 1]])
+        rows = [a ** np.arange(self.taps) / math.prod(a - b for b in finite if b != a) for a in finite]
+        return np.array([*rows, np.eye(self.taps)[-1]])
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ INTEGER_TRANSFORMS = (
     IntegerTransform((1,), multiple=2, deferred=1),
     IntegerTransform((1, 2), multiple=24, deferred=4),
 )
-FLOAT_TRANSFORMS = Transform((1.0,)), Transform((0.625, 1.5))
+FLOAT_TRANSFORMS = Transform((1.0,)), *(Transform((0.625, 1.5), taps=taps) for taps in (3, 4, 5))
 """These roots lose fewer digits than the usual 1 and 2, and cost the same where multiply-add is fused."""
 
 

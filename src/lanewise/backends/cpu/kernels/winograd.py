@@ -1,6 +1,6 @@
-"""3x3 convolution by Winograd's method, which trades multiplications for additions.
+"""Convolution by Winograd's method, which trades multiplications for additions.
 
-A patch of (m + 2)^2 input pixels is transformed, each of its points is multiplied by a matrix of transformed
+A patch of (m + taps - 1)^2 input pixels is transformed, each of its points is multiplied by a matrix of transformed
 weights, and the products are transformed back into m^2 output pixels.
 """
 
@@ -56,19 +56,36 @@ def winograd(k: Kernel, job: Winograd) -> None:
     products = _planes(k, points, height, columns_per_item, tile.dot.total)
     _forward(k, job, block, inputs)
 
-    weights = k.access(job.weights)
+    weights, turn = k.access(job.weights), k.variable(block.start * job.transform.outputs)
     for point in k.loop(points):
         for column, counts in panels(k, tile, columns):
             panel = weights.at(point, column // tile.width)
             following = panel + k.size(job.weights.strides[1]), weights.at(point + 1, columns.start // tile.width)
             upcoming = k.choose(column + tile.width < columns.stop, *following)
             for row in k.loop(block.stop - block.start, tile.rows):
+                _fetch_pixels(k, job, block, turn.value)
+                turn.set(turn.value + 1)
                 starts = [inputs.at(point, row) + index * inputs.stride(1) for index in range(tile.rows)]
                 lookahead = Lookahead.of(tile, upcoming, k.size(words), row, tile.sharers(typical(height)))
                 sums = emit_tile(k, tile, starts, panel, len(counts), [(k.size(words), 1)], lookahead)
                 store_sums(k, sums, products.at(point, row, column - columns.start), products.stride(1))
 
     _backward(k, job, block, columns, products)
+
+
+def _fetch_pixels(k: Kernel, job: Winograd, block: Span, turn: Value) -> None:
+    """Each tile fetches one row of a patch: where its results will go, and the input of the next block's."""
+    step, patch = job.transform.outputs, turn // job.transform.outputs
+    wanted: list[tuple[View, Index, list[Index]]] = [(view, patch, [0, 0]) for view in job.sink.views]
+    new = [job.transform.taps - 1 - k.size(window.before) for window in job.windows]
+    wanted.append((job.x, patch + k.size(job.patches_per_item), new))
+    with k.when(patch < block.stop):
+        for view, which, (down, across) in wanted:
+            if view.is_far and view.is_contiguous(-1):
+                (image, top, left), pixels = _corner(k, job, which), k.access(view)
+                for pixel in range(step):
+                    first = pixels.at(image, top + down + turn % step, left + across + pixel)
+                    first.prefetch(k.size(view.shape[-1]))
 
 
 def _planes(k: Kernel, points: int, rows: Dim, columns: Dim, dtype: DType) -> Access:

@@ -46,6 +46,10 @@ def _pairs_then_sum(a: Value, b: Value, sums: Value) -> Value:
     f, features = a.function, a.function.target.features
     lanes = min(a.lanes, 16 if "avx512bw" in features else 8 if "avx2" in features else 4)
     pieces = zip(a.pieces(lanes), b.pieces(lanes), strict=True)
-    return sums + joined(
+    total = sums + joined(
         [f.intrinsic(_PMADDWD[lanes], [x.regrouped(INT16) for x in pair], INT32, lanes) for pair in pieces]
     )
+    for piece in total.pieces(lanes):
+        # No instruction, but it stops LLVM from reordering the additions, which spills sums.
+        f.emit(f'call void asm sideeffect "", "v"({piece})')
+    return total
