@@ -2,12 +2,25 @@
 
 import argparse
 import statistics
+from collections.abc import Collection
+
+import numpy as np
 
 import suite
-from engines import open_lanewise, open_onnxruntime, open_openvino
+from engines import Inputs, Run, open_lanewise, open_onnxruntime, open_openvino
 from timing import OURS, error, print_heading, print_row, race
 
 _PEER, _FLOATS = "OpenVINO", "own fp32"
+
+
+def mean_errors(inputs: Inputs, oracle: Run, runs: Collection[Run]) -> np.ndarray:
+    """Over several shuffles of the first input, in place. On a single input the errors vary twofold."""
+    first, random, errors = next(iter(inputs.values())).reshape(-1), np.random.default_rng(0), []
+    for _ in range(8):
+        expected = oracle()
+        errors.append([max(map(error, run(), expected)) for run in runs])
+        random.shuffle(first)
+    return np.mean(errors, axis=0)
 
 
 def main() -> None:
@@ -22,9 +35,8 @@ def main() -> None:
         speedups = []
         for name in options.models:
             model = *suite.network(name), threads
-            expected = open_onnxruntime(*model)()
             runs = {OURS: open_lanewise(*model, "bf16"), _PEER: open_openvino(*model, "bf16")}
-            errors = [f"{max(map(error, run(), expected)):.1e}" for run in runs.values()]
+            errors = [f"{each:.1e}" for each in mean_errors(model[1], open_onnxruntime(*model), runs.values())]
             times = race(runs | {_FLOATS: open_lanewise(*model)}, options.rounds)
             speedups.append(times.speedup(_PEER))
             cells = [f"{times.seconds(engine) * 1e3:.2f}" for engine in times.rounds]

@@ -12,7 +12,7 @@ def _window(draw, count, largest=5):
     return attributes, [draw.size(span, span + draw.one(2, 12, 60 // count)) for span in spans]
 
 
-def _conv(draw, net, inputs, outputs, groups, attributes, sizes):
+def _conv(draw, net, inputs, outputs, groups, attributes, sizes, tail=None):
     shape = outputs * groups, inputs, *attributes["kernel_shape"]
     weights = net.normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
     x = draw.tensor(draw.size(1, 3), inputs * groups, *sizes)
@@ -24,7 +24,7 @@ def _conv(draw, net, inputs, outputs, groups, attributes, sizes):
         group=groups,
         **attributes,
     )
-    return draw.tail(y, shape[0], *[1] * len(sizes))
+    return tail(y) if tail else draw.tail(y, shape[0], *[1] * len(sizes))
 
 
 @case
@@ -57,6 +57,29 @@ def three_by_three_convolution(draw, net):
     attributes = {"kernel_shape": [3, 3], "pads": draw.one([1] * 4, draw.integers(4, 0, 3))}
     inputs, outputs = (draw.one(17, 32, 45, 64, 130, 256) for _ in range(2))
     return _conv(draw, net, inputs, outputs, 1, attributes, [draw.size(3, 23), draw.size(3, 23)])
+
+
+@case
+def convolution_by_a_larger_square(draw, net):
+    size = draw.one(4, 5)
+    attributes = {"kernel_shape": [size] * 2, "pads": draw.one([2] * 4, draw.integers(4, 0, size))}
+    inputs, outputs = (draw.one(17, 32, 45, 64) for _ in range(2))
+    return _conv(draw, net, inputs, outputs, 1, attributes, [draw.size(9, 23), draw.size(9, 23)])
+
+
+@case
+def convolution_then_window(draw, net):
+    """Lines that are long enough to go one at a time, from the convolution to the window."""
+    size, stride, channels = draw.one(1, 1, 3), draw.one(1, 1, 2), draw.channels()
+    attributes = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [size // 2] * 4}
+    sizes = [draw.size(stride * 9, stride * 40), draw.size(stride * 24, stride * 40)]
+    y = _conv(draw, net, draw.one(3, 8, 13), channels, 1, attributes, sizes, draw.one(net.Relu, net.Identity))
+    attributes, _ = _window(draw, 2, 3)
+    if draw.flag():
+        z = net.node(draw.one("MaxPool", "AveragePool"), y, **attributes)
+    else:
+        z = net.Conv(y, net.normal(channels, 1, *attributes["kernel_shape"]), group=channels, **attributes)
+    return draw.one([z], [z], [z], [z, y], [net.Add(z, net.GlobalMaxPool(y))])
 
 
 @case
@@ -113,8 +136,9 @@ def resize(draw, net):
     }
     if draw.flag():
         return net.Resize(x, None, [1.0, 1.0, draw.one(0.5, 2.0, 4.0), draw.one(0.5, 1.0, 2.0)], **attributes)
-    sizes = net.Concat(net.Shape(x, end=2), draw.integers(2, 2, 21), axis=0)
-    return net.Resize(x, None, None, sizes, **attributes)
+    picture = draw.integers(2, 2, 21)
+    sizes = net.Concat(net.Shape(x, end=2), picture, axis=0)
+    return draw.tail(net.Resize(x, None, None, sizes, **attributes), *picture)
 
 
 @case

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import lanewise
 from lanewise.backends.cpu import backend as cpu
+from lanewise.backends.cpu import view
 from lanewise.backends.cpu.codegen.target import default_target
 from lanewise.backends.gpu import backend as gpu_backend
 from support import emulated, gpu
@@ -79,6 +80,8 @@ class Cpu(Device):
             target = replace(target, features=plain | emulated.DOTS if self.with_dots else plain)
             emulated.install(monkeypatch)
         monkeypatch.setattr(cpu, "default_target", lambda: target)
+        if self.edge == "end":
+            monkeypatch.setattr(view, "_NEAR_BYTES", 0)  # Small tensors then take the paths of large ones.
         monkeypatch.setattr(cpu, "Memory", lambda: GuardedMemory(self.edge))
 
     def place(self, array):

@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise.graph.arrays import FLOAT32, INT32, DType
 from lanewise.graph.graph import Graph, Node
-from lanewise.graph.primitives import Concat, Conv, Expand, MatMul, Pool, Reshape, Slice, Transpose
+from lanewise.graph.primitives import Concat, Conv, Expand, MatMul, Pool, Reduce, Reshape, Slice, Transpose
 from lanewise.graph.quantized import QuantizedWeights, is_byte, limits
 from lanewise.graph.sizes import same_shape
 from lanewise.graph.tensor import Tensor
@@ -24,6 +24,7 @@ from lanewise.passes.replay import replay, unchanged
 
 _LARGEST_CONSTANT = 2**16
 _EXACT = 2**24
+_LEAST_SCALE = 2.0**-100
 
 
 def keep_integers(graph: Graph, operands: Operands) -> Graph:
@@ -46,6 +47,8 @@ class _Follower:
         if result.dtype != FLOAT32 and result.dtype.kind not in "iu":
             return result
         match node.primitive:
+            case Reduce(kind="argmax" | "argmin") if integers := self._in_the_same_order(node.inputs[0]):
+                return unchanged(replace(node, inputs=(integers,)))
             case Conv() | MatMul():
                 form = self._product(node)
             case Transpose() | Reshape() | Slice() | Expand() | Concat() | Pool(kind="max"):
@@ -70,6 +73,15 @@ class _Follower:
         if tensor not in self._forms and is_byte(tensor.dtype) and not tensor.constant:
             return Linear.of(tensor)
         return self._forms.get(tensor)
+
+    def _in_the_same_order(self, x: Tensor) -> Tensor | None:
+        """The stored integers that `x` is dequantised from, if its scale keeps them apart."""
+        form = self._forms.get(x)
+        if not form or form.is_clipped or len(form.terms) > 1 or not form.is_uniform:
+            return None
+        [term], offset = form.terms, abs(form.offset.item())
+        is_apart = max(offset / _EXACT * 4, _LEAST_SCALE) < term.factor.item() < 1 / _LEAST_SCALE
+        return term.tensor if is_apart and term.tensor.dtype.itemsize <= 2 else None
 
     def _computed(self, node: Node) -> Linear | None:
         function, (x, *others) = node.function, node.inputs

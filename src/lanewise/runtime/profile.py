@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -40,11 +40,14 @@ def is_recording() -> bool:
     return _samples.get() is not None
 
 
-def record(node: Node, sizes: Binding, backend: str, kernel: str, start: float, computes: bool = True) -> None:
+def record(
+    nodes: Sequence[Node], sizes: Binding, backend: str, kernel: str, start: float, computes: bool = True
+) -> None:
     """Note a step that began at `start` and has just ended. One that only prepares an input `computes` nothing."""
     seconds, samples = time.perf_counter() - start, _samples.get()
     if samples is not None:
-        shape, operations = sizes.shape(node.output.shape), operations_of(node, sizes) if computes else 0
+        node, operations = nodes[-1], sum(operations_of(each, sizes) for each in nodes if computes)
+        shape = sizes.shape(node.output.shape)
         samples.append(Sample(node, backend, kernel, shape, operations, start, seconds))
 
 

@@ -32,26 +32,42 @@ CHANNELS_LAST = (0, 2, 3, 1)
 
 @dataclass(frozen=True)
 class Execution:
-    """One kernel, bound to a node's buffers and weights. Its sizes are still symbolic."""
+    """One kernel, bound to buffers and weights. Its sizes are still symbolic."""
 
-    node: Node
+    nodes: tuple[Node, ...]
     kernel: str
     code: jit.Placed
     arguments: tuple[Size | Address, ...]
     work: Dim
     scratch_bytes: Dim
 
+    @property
+    def node(self) -> Node:
+        """The one whose result it works towards. Any other feeds that one."""
+        return self.nodes[-1]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel that is yet to be generated, and what it is written from."""
+
+    nodes: tuple[Node, ...]
+    write: Callable[..., None]
+    arguments: tuple[object, ...]
+
 
 class Lowering:
     def __init__(self, stage: Graph, target: Target, threads: int, memory: Memory) -> None:
         self.target, self.threads, self.layout = target, threads, Layout(stage, target.lanes)
         self.views = {tensor: self.layout.externals[tensor] for tensor in stage.inputs}
-        self.executions: list[Execution] = []
+        self.stage = stage
+        self.launches: list[Launch] = []
         self._memory = memory
         for self._node in stage.nodes:
             creators.create(self, self._node)
             if (output := self._node.output) in stage.outputs:
                 self.copy(self.views[output], self.layout.externals[output])
+        self.executions = list(map(self._generate, self.launches))
 
     def view(self, tensor: Tensor) -> View:
         return self.packed(tensor, "as it is", lambda array: array) if tensor.constant else self.views[tensor]
@@ -107,14 +123,17 @@ class Lowering:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> None:
-        """Generate a kernel, and add it to the stage."""
+        """Add a kernel to the stage."""
+        assert not kwargs
+        self.launches.append(Launch((self._node,), write, args))
+
+    def _generate(self, launch: Launch) -> Execution:
         k = Kernel(self.target, self.threads)
-        write(k, *args, **kwargs)
+        launch.write(k, *launch.arguments)
         code = self._memory.load(k.source(), self.target)
-        self.executions.append(
-            Execution(self._node, write.__name__, code, tuple(k.arguments), k.work, k.scratch_bytes)
-        )
+        made = Execution(launch.nodes, launch.write.__name__, code, tuple(k.arguments), k.work, k.scratch_bytes)
         k.arguments.clear()  # A kernel lives until a garbage collection, and would keep the weights until then.
+        return made
 
     def _fixed(self, key: Hashable, make: Callable[[], Array]) -> View:
         array = self._memory.weights(key, make)

@@ -25,7 +25,7 @@ from lanewise.runtime.arena import Block, lifetimes_of
 from lanewise.runtime.backend import Repeat
 from lanewise.runtime.machine import memory_quota
 
-_PRODUCTS = {"multiply", "winograd", "slide", "recur"}
+_PRODUCTS = {"multiply", "winograd", "slide", "stream", "recur"}
 """The kernels that do a product's arithmetic. Its other kernels pad or pack an input."""
 _ALWAYS_FITS = 2**26
 """Less than the interpreter and the compiler take, so the quota need not be read."""
@@ -151,7 +151,7 @@ class CpuPlan:
             if failed := self._pool.run(steps + index * self.steps.strides[0], together, frame, self._threads):
                 return index + failed
             kernel = execution.kernel if together == 1 else "loop"
-            profile.record(execution.node, self._sizes, "cpu", kernel, start, computes=kernel in _PRODUCTS)
+            profile.record(execution.nodes, self._sizes, "cpu", kernel, start, computes=kernel in _PRODUCTS)
         return 0
 
     @staticmethod

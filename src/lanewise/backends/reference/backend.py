@@ -37,7 +37,7 @@ class ReferencePlan:
                 operands = [values[tensor] for tensor in node.tail.operands]
                 result = evaluate_expression(node.tail.expression, [result, *operands])
             values[node.output] = result.reshape(self.sizes.shape(node.output.shape))
-            profile.record(node, self.sizes, ReferenceBackend.name, "numpy", start)
+            profile.record([node], self.sizes, ReferenceBackend.name, "numpy", start)
             for tensor in set(node.reads):
                 if stage.consumers[tensor][-1] is node and tensor not in stage.outputs:
                     del values[tensor]

@@ -42,6 +42,10 @@ class Access:
             pointer += position * runs[0][1]
         return pointer
 
+    def within(self, *coordinates: Index) -> Access:
+        """What is left after the first coordinates."""
+        return Access(self.at(*coordinates), self.runs[len(coordinates) :])
+
     def stride(self, axis: int) -> Index:
         """The stride of a coordinate whose axes merge into one."""
         [(_, stride)] = self.runs[axis] or [(1, 0)]

@@ -86,8 +86,8 @@ class Pointer:
     def prefetch(self, count: Index) -> None:
         """Start to bring so many elements into the cache. It never faults, wherever it points."""
         step = _LINE_BYTES // self.dtype.itemsize
-        is_short = isinstance(count, int) and count <= _UNROLLED_LINES * step
-        for start in range(0, count, step) if is_short else self.function.loop(count, step):
+        unrolled = range(0, count, step) if isinstance(count, int) and count <= _UNROLLED_LINES * step else None
+        for start in unrolled or self.function.loop(count, step):
             self.function.call("prefetch", [self + start, "i32 0", "i32 3", "i32 1"])
 
     def load_atomic(self) -> Value:

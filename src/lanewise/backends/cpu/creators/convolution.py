@@ -7,9 +7,10 @@ import numpy as np
 from lanewise.backends.cpu.codegen.dots import Dot
 from lanewise.backends.cpu.creators.matmul import pack_at_run_time, tile_for
 from lanewise.backends.cpu.creators.operands import bordered, decline_product, dot_for, in_words, whole_words
+from lanewise.backends.cpu.creators.streaming import goes_by_line, launch_sliding
 from lanewise.backends.cpu.creators.winograd import choose_winograd, create_winograd
 from lanewise.backends.cpu.kernels.product import Product, multiply
-from lanewise.backends.cpu.kernels.sliding import Sliding, slide
+from lanewise.backends.cpu.kernels.sliding import Sliding
 from lanewise.backends.cpu.kernels.tile import pack_panels, pack_words
 from lanewise.backends.cpu.lowering import CHANNELS_LAST, Lowering, creators
 from lanewise.backends.cpu.view import View
@@ -30,7 +31,9 @@ def create_conv(lowering: Lowering, node: Node, conv: Conv) -> None:
         narrow = channels == 1 or (outputs == channels * conv.groups and lowering.target.lanes % channels == 0)
         if conv.groups > 1 and narrow and weights.dtype == FLOAT32:
             return _sliding(lowering, node, conv)
-        plain = all((each.size, each.stride, each.dilation) == (conv.windows[0].size, 1, 1) for each in conv.windows)
+        plain = all(
+            (each.size, each.stride, each.dilation) == (conv.windows[0].size, 1, 1) for each in conv.windows
+        )
         if plain and conv.groups == 1 and (choice := choose_winograd(lowering, node, conv)):
             return create_winograd(lowering, node, conv, choice)
     return _direct(lowering, node, conv)
@@ -47,7 +50,8 @@ def _direct(lowering: Lowering, node: Node, conv: Conv) -> None:
     a = View(
         x.buffer, x.dtype, shape, (x.strides[1] * channels, x.strides[0], *steps, *taps, x.strides[1]), x.offset
     )
-    tile = tile_for(lowering, a, range(1, rank), outputs, dot)
+    batch = rank - 1 if goes_by_line(lowering, node, a) else 1
+    tile = tile_for(lowering, a, range(batch, rank), outputs, dot)
     depth_order = (0, *range(3, rank + 1), 2, 1)
 
     def pack(array: Array) -> Array:
@@ -59,6 +63,7 @@ def _direct(lowering: Lowering, node: Node, conv: Conv) -> None:
     else:
         source = lowering.view(weights).split(0, groups, outputs).transpose(depth_order)
         b = pack_at_run_time(lowering, source, 1, tile.width)
+    b = b.with_axes(0, a.shape[:batch], (b.strides[0], *[0] * (batch - 1)))
     sink = lowering.sink(node, (0, *spatial, 1))
     sink = sink.map(lambda view: view.split(1, groups, outputs).transpose([1, 0, *range(3, rank + 1), 2]))
     lowering.launch(multiply, Product(a, b, sink, tile))
@@ -96,4 +101,6 @@ def _sliding(lowering: Lowering, node: Node, conv: Conv) -> None:
 
     x = lowering.contiguous(x, CHANNELS_LAST).transpose(CHANNELS_LAST)
     sink = lowering.sink(node, CHANNELS_LAST).map(lambda view: view.transpose(CHANNELS_LAST))
-    lowering.launch(slide, Sliding(x, sink, windows, "sum", lowering.packed(weights, "sliding", pack), group))
+    launch_sliding(
+        lowering, node, Sliding(x, sink, windows, "sum", lowering.packed(weights, "sliding", pack), group)
+    )

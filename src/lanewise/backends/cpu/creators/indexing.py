@@ -30,4 +30,4 @@ def create_scatter(lowering: Lowering, node: Node, primitive: Scatter) -> None:
 def create_resample(lowering: Lowering, node: Node, primitive: Resample) -> None:
     x, *tables = map(lowering.view, node.inputs)
     positions, weights = (lowering.contiguous(table, (0, 1)) for table in tables)
-    lowering.launch(resample, x, primitive.axis, positions, weights, lowering.allocate(node.output, x.order))
+    lowering.launch(resample, x, primitive.axis, positions, weights, lowering.sink(node, x.order))

@@ -1,8 +1,9 @@
 """Pooling by windows and by boxes."""
 
+from lanewise.backends.cpu.creators.streaming import launch_sliding
 from lanewise.backends.cpu.creators.support import unless_float32
 from lanewise.backends.cpu.kernels.roi_pool import channels_per_block, roi_pool
-from lanewise.backends.cpu.kernels.sliding import Sliding, slide
+from lanewise.backends.cpu.kernels.sliding import Sliding
 from lanewise.backends.cpu.lowering import CHANNELS_LAST, Lowering, creators
 from lanewise.backends.cpu.view import View
 from lanewise.graph.graph import Node
@@ -21,7 +22,7 @@ def _decline_pool(node: Node) -> str | None:
 def create_pool(lowering: Lowering, node: Node, pool: Pool) -> None:
     x = lowering.contiguous(lowering.view(node.inputs[0]), CHANNELS_LAST).transpose(CHANNELS_LAST)
     sink = lowering.sink(node, CHANNELS_LAST).map(lambda view: view.transpose(CHANNELS_LAST))
-    lowering.launch(slide, Sliding(x, sink, pool.windows, pool.kind))
+    launch_sliding(lowering, node, Sliding(x, sink, pool.windows, pool.kind))
 
 
 @creators.register(RoiPool, unless_float32)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from lanewise.backends.cpu.codegen.kernel import Groups, Kernel
 from lanewise.backends.cpu.codegen.values import Index, Value
 from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
+from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.view import View, merged_axes
 from lanewise.graph.arrays import INT64
 
@@ -29,14 +30,14 @@ def checked_position(k: Kernel, index: Value, length: Index) -> Value:
     return (index < 0).select(index + length, index)
 
 
-def resample(k: Kernel, x: View, axis: int, positions: View, weights: View, output: View) -> None:
+def resample(k: Kernel, x: View, axis: int, positions: View, weights: View, sink: Sink) -> None:
     """`positions` and `weights` are dense [output positions, taps]."""
-    taps = int(positions.shape[1])
+    taps, output = int(positions.shape[1]), sink.output
     fixed, first_positions = _aligned(x, axis, positions.transpose([0]), output)
     _, first_weights = _aligned(x, axis, weights.transpose([0]), output)
     views = [output, fixed, first_positions, first_weights]
-    groups = _groups(views)
-    destination, source, picks, factors = (k.access(view, groups) for view in views)
+    groups = _groups([*views, *sink.views])
+    destination, (source, picks, factors) = Writer(k, sink, groups), (k.access(view, groups) for view in views[1:])
     for at, strips in _lines(k, output, groups):
         for start, count in strips:
             total = k.variable(k.constant(0, x.dtype, k.lanes))

@@ -15,7 +15,7 @@ from lanewise.backends.cpu.codegen.values import Index, Value, minimum
 from lanewise.backends.cpu.kernels.elementwise import ELEMENTS_PER_ITEM
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.view import View, merged_axes
-from lanewise.graph.arrays import INT64
+from lanewise.graph.arrays import INT32, INT64
 from lanewise.graph.primitives import Reduction, extremes
 from lanewise.graph.sizes import ceil_div, product
 
@@ -150,13 +150,14 @@ def reduce(k: Kernel, x: View, axes: Sequence[int], sink: Sink, kind: Reduction)
 
 
 def _position_of(k: Kernel, line: Line, x: Access, best: Value) -> Value:
-    nowhere = k.constant(2**62, INT64, k.lanes)
+    nowhere = k.constant(2**31 - 1, INT32, k.lanes)
 
     def position(spot: Spot) -> Value:
-        value, steps = spot.load(x), k.lane_numbers(INT64) if line.count is None else nowhere.like(0)
-        return (value.equals(best) | ~value.equals(value)).select(steps + spot.coordinates[-1], nowhere)
+        value, steps = spot.load(x), k.lane_numbers(INT32) if line.count is None else nowhere.like(0)
+        is_best = value.equals(best) | ~value.equals(value)
+        return is_best.select(steps + k.index(spot.coordinates[-1]).cast(INT32), nowhere)
 
-    return line.fold(position, Value.at_most, nowhere)
+    return line.fold(position, Value.at_most, nowhere).cast(INT64)
 
 
 def softmax(k: Kernel, x: View, axis: int, sink: Sink) -> None:

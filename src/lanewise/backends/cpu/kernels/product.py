@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lanewise.backends.cpu.codegen.function import Span
-from lanewise.backends.cpu.codegen.kernel import Kernel
+from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
@@ -45,12 +45,20 @@ class Product:
 
 
 def multiply(k: Kernel, job: Product) -> None:
-    item = _Item(k, job)
-    for batch in k.loop(item.batches):
-        for depth in item.passes():
-            for spot in item.tiles(batch):
-                for sums in item.complete(spot, depth, item.multiply(spot, depth)):
-                    item.store(spot, sums)
+    blocks = _Blocks.of(job, k.threads)
+    batches, rows, columns = blocks.share(k)
+    item = _Item(k, job, blocks, rows, columns)
+    for batch in k.loop(batches):
+        item.compute(batch)
+
+
+def emit_product(k: Kernel, job: Product, batch: Index, destination: Access) -> None:
+    """One whole matrix of the batch, through the tail, to [rows, columns] in place of the output."""
+    batches, rows, _ = job.a.extents(job.axes)
+    columns, tile = job.sink.output.shape[-1], job.tile
+    blocks = _Blocks((batches, rows, columns), 1, round_up(rows, tile.rows), round_up(columns, tile.width), False)
+    instead = Access(destination.base, [[], *destination.runs])
+    _Item(k, job, blocks, Span.whole(k.size(rows)), Span.whole(k.size(columns)), instead).compute(batch)
 
 
 @dataclass(frozen=True)
@@ -66,26 +74,32 @@ class _Spot:
 class _Item:
     """One work item: a block of the result, computed in passes over the depth."""
 
-    def __init__(self, k: Kernel, job: Product) -> None:
-        self._k, self._job, self._tile = k, job, job.tile
+    def __init__(
+        self, k: Kernel, job: Product, blocks: _Blocks, rows: Span, columns: Span, instead: Access | None = None
+    ) -> None:
+        self._k, self._job, self._tile, self._rows, self._columns = k, job, job.tile, rows, columns
         batch_axes, row_axes, depth_axes = job.axes
         self._a = k.access(job.a, [batch_axes, row_axes])
         self._b = k.access(job.b, [batch_axes, [-3], [-2]])
-        self._writer = Writer(k, job.sink, [batch_axes, row_axes, [-1]])
+        self._writer = Writer(k, job.sink, [batch_axes, row_axes, [-1]], instead)
         (length, stride), *inner = job.a.runs(depth_axes) or [(1, 1)]
         inner_depth = product(size for size, _ in inner)
         per_pass = _per_pass(length, inner_depth)
         self._length, self._stride, self._per_pass = map(k.size, (length, stride, per_pass))
         self._inner, self._inner_depth = [(k.size(size), k.size(step)) for size, step in inner], k.size(inner_depth)
-        blocks = _Blocks.of(job, k.threads)
-        self.batches, self._rows, self._columns = blocks.share(k)
         self._partial_sums = (
             None if same(per_pass, length) else k.scratch(blocks.rows, blocks.columns, dtype=job.tile.dot.total)
         )
         self._weights_are_near = typical(job.b.shape[-2] * job.sink.output.shape[-1]) <= _NEARBY_WEIGHTS
         self._sharers = job.tile.sharers(typical(blocks.rows))
 
-    def passes(self) -> Iterator[Span]:
+    def compute(self, batch: Index) -> None:
+        for depth in self._passes():
+            for spot in self._tiles(batch):
+                for sums in self._complete(spot, depth, self._multiply(spot, depth)):
+                    self._store(spot, sums)
+
+    def _passes(self) -> Iterator[Span]:
         """Parts of the outermost depth axis."""
         if not self._partial_sums:
             yield Span.whole(self._length)
@@ -93,7 +107,7 @@ class _Item:
         for start in self._k.loop(self._length, self._per_pass):
             yield Span(start, minimum(start + self._per_pass, self._length), self._length)
 
-    def tiles(self, batch: Index) -> Iterator[_Spot]:
+    def _tiles(self, batch: Index) -> Iterator[_Spot]:
         k, tile, rows, columns = self._k, self._tile, self._rows, self._columns
         if self._weights_are_near:
             return (
@@ -101,7 +115,7 @@ class _Item:
             )
         return (_Spot(batch, row, *panel) for panel in panels(k, tile, columns) for row in k.loop(rows, tile.rows))
 
-    def multiply(self, spot: _Spot, depth: Span) -> Sums:
+    def _multiply(self, spot: _Spot, depth: Span) -> Sums:
         tile = self._tile
         rows = [self._a.at(spot.batch, self._row(spot, i)) + depth.start * self._stride for i in range(tile.rows)]
         panel = self._b.at(spot.batch, spot.column // tile.width, depth.start * self._inner_depth)
@@ -109,7 +123,7 @@ class _Item:
         lookahead = None if self._weights_are_near else self._lookahead(spot, depth, panel)
         return emit_tile(self._k, tile, rows, panel, len(spot.counts), runs, lookahead)
 
-    def complete(self, spot: _Spot, depth: Span, sums: Sums) -> Iterator[Sums]:
+    def _complete(self, spot: _Spot, depth: Span, sums: Sums) -> Iterator[Sums]:
         """Add the earlier passes' sums. Yield the totals after the last pass, and save them after any other."""
         if not self._partial_sums:
             yield sums
@@ -129,7 +143,7 @@ class _Item:
         with k.when(~unfinished):
             yield totals
 
-    def store(self, spot: _Spot, sums: Sums) -> None:
+    def _store(self, spot: _Spot, sums: Sums) -> None:
         self._writer.store_all(
             [
                 ((spot.batch, self._row(spot, position), spot.column + index * self._k.lanes), value, count)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lanewise.backends.cpu.codegen import functions
-from lanewise.backends.cpu.codegen.kernel import Groups, Kernel
+from lanewise.backends.cpu.codegen.kernel import Access, Groups, Kernel
 from lanewise.backends.cpu.codegen.values import Index, Value, joined
 from lanewise.backends.cpu.view import View
 from lanewise.graph.expression import Expression
@@ -36,12 +36,13 @@ class Sink:
 
 
 class Writer:
-    """A sink inside a kernel."""
+    """A sink inside a kernel. Results go to `instead`, if that is given, and the output is left alone."""
 
-    def __init__(self, k: Kernel, sink: Sink, groups: Groups | None = None) -> None:
+    def __init__(self, k: Kernel, sink: Sink, groups: Groups | None = None, instead: Access | None = None) -> None:
         self._k, self._expression = k, sink.expression
         self._together = _SIDE_BY_SIDE if sink.is_long else 1
-        self._output, *self._operands = (k.access(view, groups) for view in sink.views)
+        self._output = instead or k.access(sink.output, groups)
+        self._operands = [k.access(view, groups) for view in sink.views[1:]]
 
     def store(self, coordinates: Sequence[Index], result: Value | None, count: Index, axis: int = -1) -> None:
         """Store `count` lanes along `axis`. An elementwise kernel has no result, only operands."""

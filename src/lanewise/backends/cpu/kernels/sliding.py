@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from lanewise.backends.cpu.codegen import functions
 from lanewise.backends.cpu.codegen.function import Span, Variable
-from lanewise.backends.cpu.codegen.kernel import Kernel
+from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, maximum, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
@@ -51,26 +52,32 @@ class _Stretch:
 
 
 def slide(k: Kernel, job: Sliding) -> None:
-    down, across = job.windows
-    x, writer = k.access(job.x), Writer(k, job.sink)
-    weights = k.access(job.weights) if job.weights else None
+    x, (down, across) = k.access(job.x), job.windows
     images, height, width, channels = job.sink.output.shape
     taps_per_row = width * channels * down.size * across.size * job.group
-    initial = k.constant(extremes(job.total)[0] if job.kind == "max" else 0, job.total, k.lanes)
     for image, row in k.nest(k.share_evenly([images, height], ceil_div(_TAPS_PER_ITEM, taps_per_row))):
-        top = row * down.stride - k.size(down.before)
-        rows = _taps_inside(down, top, k.size(job.x.shape[1]))
-        for stretch in _stretches(k, job):
-            left = stretch.start * across.stride - k.size(across.before)
-            for channel, count in k.strips(k.size(channels), k.lanes):
-                totals = [k.variable(initial) for _ in range(stretch.pixels)]
-                for i in k.loop(rows):
-                    for member in k.loop(job.group) if job.group == k.lanes else range(job.group):
-                        pixels = x.at(image, top + i * down.dilation, left, channel)
-                        filters = weights.at(channel // k.lanes, i, member) if weights else None
-                        _add_row(k, job, stretch, _Row(pixels, x.stride(2), left, count, member, filters), totals)
-                places = [(image, row, stretch.start + index, channel) for index in range(stretch.pixels)]
-                writer.store_all([(at, total.value, count) for at, total in zip(places, totals, strict=True)])
+        emit_row(k, job, image, row, partial(x.within, image))
+
+
+def emit_row(k: Kernel, job: Sliding, image: Index, row: Index, line_at: Callable[[Index], Access]) -> None:
+    """One row of the output. `line_at` gives a line of the image's input, as [width, channels]."""
+    (down, across), writer = job.windows, Writer(k, job.sink)
+    weights = k.access(job.weights) if job.weights else None
+    initial = k.constant(extremes(job.total)[0] if job.kind == "max" else 0, job.total, k.lanes)
+    top = row * down.stride - k.size(down.before)
+    rows = _taps_inside(down, top, k.size(job.x.shape[1]))
+    for stretch in _stretches(k, job):
+        left = stretch.start * across.stride - k.size(across.before)
+        for channel, count in k.strips(k.size(job.sink.output.shape[-1]), k.lanes):
+            totals = [k.variable(initial) for _ in range(stretch.pixels)]
+            for i in k.loop(rows):
+                line = line_at(top + i * down.dilation)
+                for member in k.loop(job.group) if job.group == k.lanes else range(job.group):
+                    filters = weights.at(channel // k.lanes, i, member) if weights else None
+                    taps = _Row(line.at(left, channel), line.stride(0), left, count, member, filters)
+                    _add_row(k, job, stretch, taps, totals)
+            places = [(image, row, stretch.start + index, channel) for index in range(stretch.pixels)]
+            writer.store_all([(at, total.value, count) for at, total in zip(places, totals, strict=True)])
 
 
 @dataclass(frozen=True)

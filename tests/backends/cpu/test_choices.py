@@ -1,0 +1,69 @@
+"""Which kernel a layer gets. The families in `cases` check results, and these that they meet every kernel."""
+
+import numpy as np
+import pytest
+
+from lanewise import Session
+from lanewise.backends.cpu.codegen.target import host_target
+from support.compare import assert_all_close
+from support.devices import INTEGER_CPUS
+from support.net import Net
+from support.quantized import Layers
+
+
+@pytest.fixture
+def kernels(executions):
+    def run(net, *outputs, threads=1):
+        model, before = net.model(*outputs), len(executions)
+        results = Session(model, threads=threads).run(net.feeds[0])
+        assert_all_close(results, Session(model, "reference").run(net.feeds[0]), 1e-5)
+        return [each.kernel for each in executions[before:]], results
+
+    return run
+
+
+def expansion(net, side):
+    y = net.Relu(net.Conv(net.input(1, 4, side, side), net.normal(48, 4, 1, 1)))
+    return y, net.Conv(y, net.normal(48, 1, 3, 3), group=48, pads=[1] * 4)
+
+
+@pytest.mark.parametrize("size", [3, 4, 5])
+def test_a_square_filter_goes_by_winograd(kernels, size):
+    net = Net()
+    assert "winograd" in kernels(net, net.Conv(net.input(1, 64, 20, 20), net.normal(64, 64, size, size)))[0]
+
+
+@pytest.mark.skipif(not host_target().is_x86, reason="the costs are those of x86")
+def test_so_do_integers_without_a_dot_for_bytes(kernels, monkeypatch):
+    INTEGER_CPUS[0].install(monkeypatch)
+    net = Net()
+    layers = Layers(net, np.uint8, np.int8)
+    assert "winograd" in kernels(net, layers.conv(layers.rounded(net.input(1, 48, 19, 19)), 48, 48, 3, 3))[0]
+
+
+def test_a_large_picture_streams_into_its_window_with_the_same_bits(kernels):
+    net = Net()
+    picture, result = expansion(net, 60)
+    stored, expected = kernels(net, result, picture)
+    assert "stream" not in stored
+    for threads in 1, 3:
+        streamed, found = kernels(net, result, threads=threads)
+        assert "stream" in streamed
+        np.testing.assert_array_equal(found[result], expected[result])
+
+
+def test_a_small_picture_is_stored_whole(kernels):
+    net = Net()
+    assert "stream" not in kernels(net, expansion(net, 30)[1])[0]
+
+
+@pytest.mark.parametrize(("scale", "read"), [(0.25, "iu"), (-0.25, "f")])
+def test_the_largest_of_quantised_scores_is_found_among_their_integers(kernels, executions, scale, read):
+    net = Net()
+    layers = Layers(net, np.uint8, np.int8)
+    scores = layers.conv(layers.rounded(net.input(1, 8, 5, 5)), 21, 8, 1, 1)
+    doubled = net.Resize(layers.rounded(scores), None, [1.0, 1.0, 2.0, 2.0], mode="linear")
+    stored = net.QuantizeLinear(doubled, 0.25, np.uint8(100))
+    kernels(net, net.ArgMax(net.DequantizeLinear(stored, scale, np.uint8(100)), axis=1))
+    [search] = [each.node for each in executions if each.kernel == "reduce"]
+    assert search.inputs[0].dtype.kind in read
