@@ -11,6 +11,8 @@ from lanewise.graph.sizes import same, typical
 
 _FEW_WEIGHTS = 2**14
 """So many stay in cache from one line to the next."""
+_QUICK_PIXEL = 64
+"""Beside so few multiply-adds, the divisions show."""
 _LONG_LINE = 24
 _MOST_LINES = 8
 """In the ring."""
@@ -21,10 +23,11 @@ def goes_by_line(lowering: Lowering, node: Node, a: View) -> bool:
 
     That suits a window that follows. It also spares a tile the divisions that find each of its pixels.
     """
-    rank = node.output.rank
-    if typical(node.inputs[1].size) > _FEW_WEIGHTS or typical(node.output.shape[-1]) < _LONG_LINE:
+    weights = typical(node.inputs[1].size)
+    if weights > _FEW_WEIGHTS or typical(node.output.shape[-1]) < _LONG_LINE:
         return False
-    return len(a.runs(range(1, rank))) > 1 or _feeds_a_window(lowering, node)
+    divides = len(a.runs(range(1, node.output.rank))) > 1
+    return (divides and weights <= _QUICK_PIXEL * lowering.target.lanes) or _feeds_a_window(lowering, node)
 
 
 def launch_sliding(lowering: Lowering, node: Node, job: Sliding) -> None:
