@@ -120,7 +120,8 @@ class _Item:
         rows = [self._a.at(spot.batch, self._row(spot, i)) + depth.start * self._stride for i in range(tile.rows)]
         panel = self._b.at(spot.batch, spot.column // tile.width, depth.start * self._inner_depth)
         runs = [(depth.stop - depth.start, self._stride), *self._inner]
-        lookahead = None if self._weights_are_near else self._lookahead(spot, depth, panel)
+        # A panel that only one tile reads is one plain stream, which the processor fetches best by itself.
+        lookahead = None if self._weights_are_near or self._sharers == 1 else self._lookahead(spot, depth, panel)
         return emit_tile(self._k, tile, rows, panel, len(spot.counts), runs, lookahead)
 
     def _complete(self, spot: _Spot, depth: Span, sums: Sums) -> Iterator[Sums]:
