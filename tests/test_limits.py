@@ -206,6 +206,15 @@ def test_wherever_the_memory_runs_out_it_is_a_refusal(tmp_path, monkeypatch):
     assert {NO_MEMORY if each.startswith(NO_MEMORY) else float(each) for each in others} == {NO_MEMORY, 2**27}
 
 
+def test_a_process_that_may_not_run_generated_code_is_told_so(tmp_path):
+    from support.capped import try_without_executable_memory
+
+    (tmp_path / "net.onnx").write_bytes(declaring([1]))
+    if not (printed := in_new_process(try_without_executable_memory, tmp_path / "net.onnx").strip()):
+        pytest.skip("Linux before 6.3 has no such policy")
+    assert printed.startswith("DeviceError: this process may not run generated code")
+
+
 def test_a_long_chain_of_nodes_runs():
     net = Net()
     x = net.given(np.float32([1, 2]))

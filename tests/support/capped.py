@@ -1,5 +1,6 @@
 """What runs in a new process whose memory is capped. It imports no oracle, so that it starts quickly."""
 
+import ctypes
 import json
 import os
 import resource
@@ -29,6 +30,12 @@ def try_each_file(folder, megabytes):
     import lanewise.backends.cpu.backend  # noqa: F401
 
     print(json.dumps({path.name: outcome(path, int(megabytes)) for path in sorted(Path(folder).iterdir())}))
+
+
+def try_without_executable_memory(path):
+    set_memory_deny_write_execute = 65
+    refused = ctypes.CDLL(None).prctl(set_memory_deny_write_execute, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    print("" if refused else outcome(path, 1000))
 
 
 def try_each_cap(path, *caps):
