@@ -111,7 +111,8 @@ def _split(argument: str, names: Sequence[str]) -> tuple[str | None, str]:
 
 def _read(text: str) -> Mapping[str, _Given]:
     """What has no name gets the key that `np.savez` would give it."""
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's fails on a name such as ~copy.png)
+    # ~copy.png names no user's folder, but pathlib fails on it, and Windows makes one up.
+    path = Path(text) if Path(text).exists() else Path(os.path.expanduser(text))  # noqa: PTH111
     if not path.exists():
         for number in int, float:
             with suppress(ValueError):
