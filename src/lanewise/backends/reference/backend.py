@@ -47,8 +47,7 @@ class ReferencePlan:
 class ReferenceProgram:
     def __init__(self, stage: Graph) -> None:
         self._stage = stage
-        reads = (tensor for node in stage.nodes for tensor in node.reads)
-        self._constants = {tensor: tensor.constant.array() for tensor in reads if tensor.constant}
+        self._constants = {tensor: tensor.constant.array() for tensor in stage.consumers if tensor.constant}
 
     def resize(self, sizes: Binding) -> ReferencePlan:
         steps = [(node, resolve(node.primitive, sizes)) for node in self._stage.nodes]
