@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lanewise import Session
+from lanewise.backends.cpu.codegen.target import default_target
 from lanewise.graph.primitives import Conv, MatMul
 from support.compare import assert_all_close
 from support.net import Net
@@ -42,8 +43,10 @@ def test_the_largest_sums_are_exact(integer_cpu, executions, channels, side, wei
     )
     expected = np.einsum("ncyxij,ocij->noyx", windows.astype(float), filters - float(zero_point), optimize=True)
     assert_array_equal(integer_cpu.run(integer_cpu.session(net.model(y)), net.feeds[0])[y], expected)
-    assert {each.node.primitive.total for each in executions if isinstance(each.node.primitive, Conv)} == {
-        np.dtype("i4")
+    # Weights of nine bits do not fit `sdot`, and a core that has it multiplies floats faster than pairs of shorts.
+    total = np.float32 if dtype == np.uint8 and "dotprod" in default_target().features else np.int32
+    assert {each.node.primitive.total.type for each in executions if isinstance(each.node.primitive, Conv)} == {
+        total
     }
 
 

@@ -108,6 +108,15 @@ def test_so_does_a_depthwise_convolution(layer, precision):
     assert_tight(summing_loops("slide", DEPTHWISE[layer], A53, precision), r"^fmla v\d+\.4s")
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_so_does_a_product_that_streams_into_a_window(stride):
+    def block(net, _):
+        wide = convolution((24, 112, 112), 96, 1)(net, None)
+        return net.Conv(wide, net.normal(96, 1, 3, 3), group=96, pads=[1] * 4, strides=[stride] * 2)
+
+    assert_tight(summing_loops("stream", block, A53), r"^fmla v\d+\.4s")
+
+
 def test_a_tile_that_is_too_large_is_caught():
     with pytest.raises(AssertionError, match="spilled"):
         assert_tight(summing_loops("multiply", PRODUCTS["matrix"], replace(A53, registers=64)), "fmla")
