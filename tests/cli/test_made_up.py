@@ -32,6 +32,11 @@ def test_what_is_made_up_fits_what_is_given(tmp_path):
     assert {name: array.tolist() for name, array in inputs.items()} == {"ids": [[7, 8]], "attention_mask": [[1, 1]]}
 
 
+def test_sizes_that_share_the_name_of_the_batch_are_not_guessed():
+    with pytest.raises(LanewiseError, match="give --shape x=Nx3xNxN"):
+        all_inputs(Feeding(), [], [TensorInfo("x", np.dtype(np.float32), ("?", 3, "?", "?"))])
+
+
 def test_bytes_span_their_range():
     [levels] = all_inputs(Feeding(), ["1x3x99x99"], PICTURE).arrays.values()
     assert (levels.dtype, levels.min(), levels.max()) == (np.int8, -128, 127)
@@ -40,7 +45,7 @@ def test_bytes_span_their_range():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], r"'ids' is int64\[1, length\], which is not fixed: give --shape length=NUMBER,"),
+        ([], r"'ids' is int64\[1, length\], which is not fixed: give --shape length=N,"),
         (["1x5"], "the model has ids=SHAPE, attention_mask=SHAPE, batch=NUMBER, length=NUMBER"),
         (["length=1x5"], "cannot apply"),
         (["ids=999999999999x999999999999"], "over the limit"),

@@ -52,6 +52,8 @@ class Comparison:
     within: float
 
     def error(self, start: Start) -> float:
+        if not start.outputs:
+            raise CannotRunError("it gives no result")
         if [each.size for each in start.outputs] != [each.size for each in self.expected]:
             raise CannotRunError("its outputs have other sizes than the reference's")
         off = max(map(error, start.outputs, self.expected))

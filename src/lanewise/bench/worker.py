@@ -40,7 +40,9 @@ def _answers(request: Callable[[], Any]) -> Iterator[object]:
     except LanewiseError as error:
         yield error
     except Exception as error:  # Each peer has errors of its own, which only its process can unpickle.
-        yield CannotRunError(" ".join(str(error).split())[:_LONGEST_REASON] or type(error).__name__)
+        yield CannotRunError(
+            " ".join(str(error.__cause__ or error).split())[:_LONGEST_REASON] or type(error).__name__
+        )
 
 
 def _peak_bytes() -> int:

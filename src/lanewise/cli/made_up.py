@@ -40,7 +40,10 @@ def made_up(declared: Sequence[TensorInfo], given: Mapping[str, Array]) -> dict[
     batches = {
         info.shape[0]: 1
         for info in missing
-        if info.shape and len(info.shape) > 1 and isinstance(info.shape[0], str)
+        if info.shape
+        and len(info.shape) > 1
+        and isinstance(info.shape[0], str)
+        and info.shape[0] not in info.shape[1:]
     }
     random = np.random.default_rng(0)
     return {info.name: _values(info, _shape(info), random) for info in _narrowed(missing, {}, batches)}
@@ -68,11 +71,19 @@ def _shape(info: TensorInfo) -> tuple[int, ...]:
         shape = 1, *shape[1:]
     fixed = tuple(size for size in shape or () if isinstance(size, int))
     if fixed != shape:
-        sizes_left = dict.fromkeys(size for size in shape or [None] if not isinstance(size, int))
-        flags = [f"{info.name}=SHAPE"] if None in sizes_left else [f"{size}=NUMBER" for size in sizes_left]
-        advice = " ".join(f"--shape {flag}" for flag in flags)
+        advice = " ".join(f"--shape {flag}" for flag in _flags(info.name, shape))
         raise InputError(f"input {info.name!r} is {describe(info)}, which is not fixed: give {advice}, or a file")
     return fixed
+
+
+def _flags(name: str, shape: tuple[int | str | None, ...] | None) -> list[str]:
+    """What would fix it. Some exporters name every open size "?"."""
+    if shape is None:
+        return [f"{name}=SHAPE"]
+    left = dict.fromkeys(size for size in shape if not isinstance(size, int))
+    if all(size and size.isidentifier() for size in left):
+        return [f"{size}=N" for size in left]
+    return [f"{name}={'x'.join('N' if size in left else str(size) for size in shape)}"]
 
 
 def _values(info: TensorInfo, shape: tuple[int, ...], random: np.random.Generator) -> Array:
