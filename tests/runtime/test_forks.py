@@ -3,6 +3,7 @@
 import faulthandler
 import itertools
 import os
+import sys
 import threading
 import time
 
@@ -58,7 +59,7 @@ def fork_while_busy():
         faulthandler.dump_traceback_later(60, exit=True)
         check(*newest[0], rows=301)
         check(scaled_sums(-1 - turn), -1 - turn)
-        assert threading.active_count() == 3, "the child has helpers of its own"
+        assert any(time.sleep(0.01) or len(sys._current_frames()) == 3 for _ in range(3000)), "it has two helpers"
         os._exit(0)
     assert all(thread.is_alive() for thread in threads)
 

@@ -115,9 +115,9 @@ def is_idle():
 
 
 def test_a_run_needs_no_helper_to_start(hasty_pool, statuses, monkeypatch):
-    def refuse(_):
+    def refuse(*_):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(_thread, "start_new_thread", refuse)
     session = Session(parse(SUMS), threads=len(hasty_pool._alarms) + 3)
     assert session.run({"n": 5, "x": np.ones(300_000, np.float32), "at": [-1]})["y"] == 6

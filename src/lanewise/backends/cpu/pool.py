@@ -1,5 +1,6 @@
 """The process's one pool of helper threads. They run native code, without the GIL, and sleep when idle."""
 
+import _thread
 import ctypes
 import os
 import sys
@@ -69,7 +70,8 @@ class Pool:
 
         self._alarms.append(alarm)
         with suppress(RuntimeError):
-            threading.Thread(target=serve, name=f"lanewise-{number}", daemon=True).start()
+            # `Thread.start` waits for ever on a thread that finds no memory to begin with.
+            _thread.start_new_thread(serve, ())
 
 
 _pools: list[Pool] = []
