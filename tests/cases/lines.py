@@ -41,7 +41,8 @@ def global_pooling(draw, net):
 def softmax(draw, net):
     shape, net.opset = _shape(draw), draw.one(11, 13)
     x = net.Mul(draw.tensor(*shape), draw.one(1.0, 30.0))
-    return net.node(draw.one("Softmax", "Softmax", "LogSoftmax"), x, axis=draw.integer(-len(shape), len(shape) - 1))
+    y = net.node(draw.one("Softmax", "Softmax", "LogSoftmax"), x, axis=draw.integer(-len(shape), len(shape) - 1))
+    return draw.one(lambda: y, lambda: y, lambda: net.Add(y, draw.tensor(shape[-1])))()
 
 
 @case

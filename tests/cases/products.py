@@ -1,3 +1,5 @@
+import numpy as np
+
 from cases.drawing import case
 
 
@@ -51,6 +53,19 @@ def attention(draw, net):
     scores = net.MatMul(net.Transpose(queries, perm=[0, 2, 1, 3]), net.Transpose(keys, perm=[0, 2, 3, 1]))
     mixed = net.MatMul(net.Softmax(net.Div(scores, 4.0)), net.Transpose(values, perm=[0, 2, 1, 3]))
     return net.Add(net.Reshape(net.Transpose(mixed, perm=[0, 2, 1, 3]), net.Shape(x)), x)
+
+
+@case
+def masked_attention(draw, net):
+    """Some queries may see no key at all. PyTorch then exports a test for NaN."""
+    heads, queries, keys = draw.size(1, 4), draw.size(1, draw.one(9, 130)), draw.size(2, draw.one(70, 900))
+    width, batch = draw.one(3, 32, 40), [2, heads][draw.integer(0, 1) :]
+    scores = net.MatMul(draw.tensor(*batch, queries, width), draw.tensor(*batch[-1:], width, keys))
+    seen = net.Greater(draw.tensor(queries, draw.one(keys, keys, 1)), -0.5)
+    weights = net.Softmax(net.Where(seen, net.Mul(scores, 0.25), -np.inf))
+    weights = net.Where(net.IsNaN(weights), 0.0, weights)
+    mixed = net.MatMul(weights, draw.tensor(*batch, keys, width))
+    return draw.one([mixed], [mixed], [draw.tail(mixed, width)], [mixed, weights])
 
 
 @case

@@ -6,10 +6,10 @@ stored only if it is an output, is broadcast, or has readers in more than one no
 
 from lanewise.graph.composition import compose
 from lanewise.graph.graph import Graph, Node, Tail
-from lanewise.graph.primitives import Conv, Elementwise, MatMul, Normalize, Pool, Reduce, Resample
+from lanewise.graph.primitives import Conv, Elementwise, MatMul, Normalize, Pool, Reduce, Resample, Softmax
 from lanewise.graph.sizes import same_shape
 
-_TAKES_A_TAIL = (Conv, MatMul, Normalize, Pool, Reduce, Resample)
+_TAKES_A_TAIL = (Conv, MatMul, Normalize, Pool, Reduce, Resample, Softmax)
 _MOST_CALLS = 32
 
 
@@ -35,7 +35,8 @@ def _may_join(graph: Graph, node: Node, group: list[Node], converting: bool) -> 
         return False
     if _is_elementwise(node):
         return len(group) < _MOST_CALLS
-    fits = converting or node.output.dtype == group[0].output.dtype
+    # A softmax keeps its powers in its output until their sum is known.
+    fits = node.output.dtype == group[0].output.dtype or (converting and not isinstance(node.primitive, Softmax))
     return fits and isinstance(node.primitive, _TAKES_A_TAIL) and all(map(_is_elementwise, group))
 
 

@@ -57,6 +57,17 @@ def test_a_small_picture_is_stored_whole(kernels):
     assert "stream" not in kernels(net, expansion(net, 30)[1])[0]
 
 
+@pytest.mark.parametrize("queries", [1, 49, 100])
+def test_attention_is_one_kernel_with_the_same_bits(kernels, queries):
+    net = Net()
+    weights = net.Softmax(net.Div(net.MatMul(net.input(3, queries, 20), net.input(3, 20, 75)), 4.0))
+    result = net.MatMul(weights, net.input(3, 75, 24))
+    (stored, expected), (fused, found) = kernels(net, result, weights), kernels(net, result)
+    assert "attend" not in stored
+    assert set(fused) == {"pack", "attend"}
+    np.testing.assert_array_equal(found[result], expected[result])
+
+
 @pytest.mark.parametrize(("scale", "read"), [(0.25, "iu"), (-0.25, "f")])
 def test_the_largest_of_quantised_scores_is_found_among_their_integers(kernels, executions, scale, read):
     net = Net()

@@ -47,7 +47,7 @@ class Execution:
         return self.nodes[-1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     """A kernel that is yet to be generated, and what it is written from."""
 
@@ -61,13 +61,13 @@ class Lowering:
         self.target, self.threads, self.layout = target, threads, Layout(stage, target.lanes)
         self.views = {tensor: self.layout.externals[tensor] for tensor in stage.inputs}
         self.stage = stage
-        self.launches: list[Launch] = []
+        self._launches: list[Launch] = []
         self._memory = memory
         for self._node in stage.nodes:
             creators.create(self, self._node)
             if (output := self._node.output) in stage.outputs:
                 self.copy(self.views[output], self.layout.externals[output])
-        self.executions = list(map(self._generate, self.launches))
+        self.executions = list(map(self._generate, self._launches))
 
     def view(self, tensor: Tensor) -> View:
         return self.packed(tensor, "as it is", lambda array: array) if tensor.constant else self.views[tensor]
@@ -125,7 +125,20 @@ class Lowering:
     ) -> None:
         """Add a kernel to the stage."""
         assert not kwargs
-        self.launches.append(Launch((self._node,), write, args))
+        self._launches.append(Launch((self._node,), write, args))
+
+    def feeder(self, node: Node) -> Launch | None:
+        """The launch that writes `node`'s first input, if nothing else needs that."""
+        tensor = node.inputs[0]
+        if self.stage.only_consumer(tensor) is not node or node.reads.count(tensor) > 1:
+            return None
+        return next((each for each in reversed(self._launches) if each.nodes[-1].output is tensor), None)
+
+    def launch_instead(self, feeders: Sequence[Launch], write: Callable[..., None], *arguments: object) -> None:
+        """Add a kernel that also does the work of `feeders`."""
+        self._launches = [each for each in self._launches if each not in feeders]
+        nodes = (*(node for each in feeders for node in each.nodes), self._node)
+        self._launches.append(Launch(nodes, write, arguments))
 
     def _generate(self, launch: Launch) -> Execution:
         k = Kernel(self.target, self.threads)

@@ -25,7 +25,7 @@ from lanewise.runtime.arena import Block, lifetimes_of
 from lanewise.runtime.backend import Repeat
 from lanewise.runtime.machine import memory_quota
 
-_PRODUCTS = {"multiply", "winograd", "slide", "stream", "recur"}
+_PRODUCTS = {"multiply", "winograd", "slide", "stream", "attend", "recur"}
 """The kernels that do a product's arithmetic. Its other kernels pad or pack an input."""
 _ALWAYS_FITS = 2**26
 """Less than the interpreter and the compiler take, so the quota need not be read."""

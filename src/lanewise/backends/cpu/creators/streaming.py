@@ -3,7 +3,7 @@
 from lanewise.backends.cpu.kernels.product import Product
 from lanewise.backends.cpu.kernels.sliding import Sliding, slide
 from lanewise.backends.cpu.kernels.stream import stream
-from lanewise.backends.cpu.lowering import Launch, Lowering
+from lanewise.backends.cpu.lowering import Lowering
 from lanewise.backends.cpu.view import View
 from lanewise.graph.graph import Node
 from lanewise.graph.primitives import Conv, Pool
@@ -32,13 +32,11 @@ def goes_by_line(lowering: Lowering, node: Node, a: View) -> bool:
 
 def launch_sliding(lowering: Lowering, node: Node, job: Sliding) -> None:
     """With the product before it in one kernel, where that keeps a large picture out of memory."""
-    match lowering.launches[-1:]:
-        case [Launch((source,), arguments=(Product() as product,))] if _may_stream(
-            lowering, source, node, product, job
-        ):
-            lowering.launches[-1] = Launch((source, node), stream, (product, job))
-        case _:
-            lowering.launch(slide, job)
+    feeder = lowering.feeder(node)
+    if feeder and isinstance(product := feeder.arguments[0], Product) and _may_stream(lowering, product, job):
+        lowering.launch_instead([feeder], stream, product, job)
+    else:
+        lowering.launch(slide, job)
 
 
 def _feeds_a_window(lowering: Lowering, node: Node) -> bool:
@@ -47,13 +45,10 @@ def _feeds_a_window(lowering: Lowering, node: Node) -> bool:
     return isinstance(window, Pool) or (isinstance(window, Conv) and window.groups > 1)
 
 
-def _may_stream(lowering: Lowering, source: Node, node: Node, product: Product, job: Sliding) -> bool:
-    down, picture = job.windows[0], source.output
-    if lowering.stage.only_consumer(picture) is not node or node.reads.count(picture) > 1:
+def _may_stream(lowering: Lowering, product: Product, job: Sliding) -> bool:
+    down, (batch_axes, *_) = job.windows[0], product.axes
+    by_line = len(batch_axes) == 3 and same(product.a.shape[0], 1)
+    if not by_line or job.x.buffer is not product.sink.output.buffer or down.span > _MOST_LINES:
         return False
-    if picture is not node.inputs[0] or job.x.buffer is not product.sink.output.buffer:
-        return False
-    by_line = len(product.axes[0]) == 3 and same(product.a.shape[0], 1)
     repeated = (down.span - down.stride) * (lowering.threads - 1)
-    is_worth_it = job.x.is_far and 4 * repeated <= typical(job.x.shape[0] * job.x.shape[1])
-    return by_line and down.span <= _MOST_LINES and is_worth_it
+    return job.x.is_far and 4 * repeated <= typical(job.x.shape[0] * job.x.shape[1])

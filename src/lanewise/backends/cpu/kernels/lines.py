@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Spot:
     def load(self, source: Access) -> Value:
         return source.load(self.coordinates, self.count, self.axis)
 
-    def store(self, destination: Writer, value: Value) -> None:
+    def store(self, destination: Writer | Access, value: Value) -> None:
         destination.store(self.coordinates, value, self.count, self.axis)
 
 
@@ -163,18 +164,26 @@ def _position_of(k: Kernel, line: Line, x: Access, best: Value) -> Value:
 def softmax(k: Kernel, x: View, axis: int, sink: Sink) -> None:
     lines = Lines(k, x, [axis], sink)
     powers = k.access(sink.output, lines.groups)
-    zero = k.constant(0, x.dtype, k.lanes)
-
-    def power(peak: Value, spot: Spot) -> Value:
-        value = functions.exp(spot.load(lines.x) - peak)
-        spot.store(lines.writer, value)
-        return value
-
     for line in lines:
-        peak = line.fold(lambda spot: spot.load(lines.x), Value.at_least, zero.like(extremes(x.dtype)[0]))
-        scale = 1 / line.fold(partial(power, peak), operator.add, zero)
+        scale = 1 / store_powers(line, lines.x, peak_of(line, lines.x), powers)
         for spot in line.spots():
             spot.store(lines.writer, spot.load(powers) * scale)
+
+
+def peak_of(line: Line, x: Access) -> Value:
+    lowest = line.k.constant(-math.inf, x.base.dtype, line.k.lanes)
+    return line.fold(lambda spot: spot.load(x), Value.at_least, lowest)
+
+
+def store_powers(line: Line, x: Access, peak: Value, powers: Access) -> Value:
+    """Store e^(x - peak), and give their sum."""
+
+    def power(spot: Spot) -> Value:
+        value = functions.exp(spot.load(x) - peak)
+        spot.store(powers, value)
+        return value
+
+    return line.fold(power, operator.add, peak.like(0))
 
 
 def normalize(k: Kernel, x: View, axes: Sequence[int], sink: Sink, epsilon: float) -> None:

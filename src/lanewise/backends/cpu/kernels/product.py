@@ -6,7 +6,7 @@ and the depth is the filter's taps and channels.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lanewise.backends.cpu.codegen.function import Span
@@ -47,18 +47,30 @@ class Product:
 def multiply(k: Kernel, job: Product) -> None:
     blocks = _Blocks.of(job, k.threads)
     batches, rows, columns = blocks.share(k)
-    item = _Item(k, job, blocks, rows, columns)
+    item = _Item(k, job, blocks, (rows, columns), None, None)
     for batch in k.loop(batches):
         item.compute(batch)
 
 
-def emit_product(k: Kernel, job: Product, batch: Index, destination: Access) -> None:
-    """One whole matrix of the batch, through the tail, to [rows, columns] in place of the output."""
-    batches, rows, _ = job.a.extents(job.axes)
-    columns, tile = job.sink.output.shape[-1], job.tile
-    blocks = _Blocks((batches, rows, columns), 1, round_up(rows, tile.rows), round_up(columns, tile.width), False)
-    instead = Access(destination.base, [[], *destination.runs])
-    _Item(k, job, blocks, Span.whole(k.size(rows)), Span.whole(k.size(columns)), instead).compute(batch)
+@dataclass(frozen=True)
+class Part:
+    """Some rows of one matrix of the batch, for a kernel that keeps an operand or the result to itself."""
+
+    batch: Index
+    rows: Span
+    most_rows: Dim
+    a: Access | None = None
+    """[rows, depth], in place of the product's own."""
+    output: Access | None = None
+    """[rows, columns], likewise."""
+
+
+def emit_product(k: Kernel, job: Product, part: Part) -> None:
+    (batches, rows, _), columns, tile = job.a.extents(job.axes), job.sink.output.shape[-1], job.tile
+    height, width = round_up(part.most_rows, tile.rows), round_up(columns, tile.width)
+    blocks = _Blocks((batches, rows, columns), 1, height, width, columns_first=False)
+    a, output = (each and Access(each.base, [[], *each.runs]) for each in (part.a, part.output))
+    _Item(k, job, blocks, (part.rows, Span.whole(k.size(columns))), a, output).compute(part.batch)
 
 
 @dataclass(frozen=True)
@@ -75,13 +87,19 @@ class _Item:
     """One work item: a block of the result, computed in passes over the depth."""
 
     def __init__(
-        self, k: Kernel, job: Product, blocks: _Blocks, rows: Span, columns: Span, instead: Access | None = None
+        self,
+        k: Kernel,
+        job: Product,
+        blocks: _Blocks,
+        spans: Sequence[Span],
+        a: Access | None,
+        output: Access | None,
     ) -> None:
-        self._k, self._job, self._tile, self._rows, self._columns = k, job, job.tile, rows, columns
+        self._k, self._job, self._tile, (self._rows, self._columns) = k, job, job.tile, spans
         batch_axes, row_axes, depth_axes = job.axes
-        self._a = k.access(job.a, [batch_axes, row_axes])
+        self._a = a or k.access(job.a, [batch_axes, row_axes])
         self._b = k.access(job.b, [batch_axes, [-3], [-2]])
-        self._writer = Writer(k, job.sink, [batch_axes, row_axes, [-1]], instead)
+        self._writer = Writer(k, job.sink, [batch_axes, row_axes, [-1]], output)
         (length, stride), *inner = job.a.runs(depth_axes) or [(1, 1)]
         inner_depth = product(size for size, _ in inner)
         per_pass = _per_pass(length, inner_depth)
@@ -155,10 +173,9 @@ class _Item:
 
     def _row(self, spot: _Spot, position: Index) -> Index:
         """A row of a tile. The last tile repeats some rows, so that it needs no code of its own."""
-        size, height = self._rows.size, self._tile.rows
-        if isinstance(size, int):
-            return (minimum(spot.row, size - height) if size % height else spot.row) + position
-        return minimum(spot.row + position, size - 1)
+        if isinstance(self._rows.size, int):
+            return minimum(spot.row, self._rows.stop - self._tile.rows) + position
+        return minimum(spot.row + position, self._rows.stop - 1)
 
     def _lookahead(self, spot: _Spot, depth: Span, panel: Pointer) -> Lookahead:
         k, tile, columns = self._k, self._tile, self._columns

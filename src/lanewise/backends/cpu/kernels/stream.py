@@ -6,7 +6,7 @@ The picture between them is never whole. Its latest lines lie in a ring that sta
 from lanewise.backends.cpu.codegen.function import Span
 from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.values import Index, maximum, minimum
-from lanewise.backends.cpu.kernels.product import Product, emit_product
+from lanewise.backends.cpu.kernels.product import Part, Product, emit_product
 from lanewise.backends.cpu.kernels.sliding import Sliding, emit_row
 from lanewise.graph.sizes import ceil_div, larger, round_up, smaller
 
@@ -33,6 +33,7 @@ def stream(k: Kernel, product: Product, sliding: Sliding) -> None:
             top = row * down.stride - k.size(down.before)
             stop = minimum(top + down.span, k.size(lines))
             for line in k.loop(Span(maximum(made.value, top), stop, 0)):
-                emit_product(k, product, image * k.size(lines) + line, line_at(line))
+                pixels = Part(image * k.size(lines) + line, Span.whole(k.size(width)), width, output=line_at(line))
+                emit_product(k, product, pixels)
             made.set(maximum(stop, 0))
             emit_row(k, sliding, image, row, line_at)
