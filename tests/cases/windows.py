@@ -68,6 +68,12 @@ def convolution_by_a_larger_square(draw, net):
 
 
 @case
+def convolution_to_a_few_channels(draw, net):
+    inputs, outputs = draw.one(16, 32, 48, 1600), draw.integer(1, 8)
+    return _conv(draw, net, inputs, outputs, draw.one(1, 1, 2), *_window(draw, 2, 1 if inputs > 99 else 3))
+
+
+@case
 def convolution_then_window(draw, net):
     """Lines that are long enough to go one at a time, from the convolution to the window."""
     size, stride, channels = draw.one(1, 1, 3), draw.one(1, 1, 2), draw.channels()

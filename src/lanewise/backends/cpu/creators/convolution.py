@@ -11,6 +11,7 @@ from lanewise.backends.cpu.creators.streaming import goes_by_line, launch_slidin
 from lanewise.backends.cpu.creators.winograd import choose_winograd, create_winograd
 from lanewise.backends.cpu.kernels.product import Product, multiply
 from lanewise.backends.cpu.kernels.sliding import Sliding
+from lanewise.backends.cpu.kernels.slim import SlimTile, pack_slim
 from lanewise.backends.cpu.kernels.tile import pack_panels, pack_words
 from lanewise.backends.cpu.lowering import CHANNELS_LAST, Lowering, creators
 from lanewise.backends.cpu.view import View
@@ -31,10 +32,7 @@ def create_conv(lowering: Lowering, node: Node, conv: Conv) -> None:
         narrow = channels == 1 or (outputs == channels * conv.groups and lowering.target.lanes % channels == 0)
         if conv.groups > 1 and narrow and weights.dtype == FLOAT32:
             return _sliding(lowering, node, conv)
-        plain = all(
-            (each.size, each.stride, each.dilation) == (conv.windows[0].size, 1, 1) for each in conv.windows
-        )
-        if plain and conv.groups == 1 and (choice := choose_winograd(lowering, node, conv)):
+        if not _is_slim(lowering, node, conv, 4) and (choice := choose_winograd(lowering, node, conv)):
             return create_winograd(lowering, node, conv, choice)
     return _direct(lowering, node, conv)
 
@@ -52,14 +50,20 @@ def _direct(lowering: Lowering, node: Node, conv: Conv) -> None:
     )
     batch = rank - 1 if goes_by_line(lowering, node, a) else 1
     tile = tile_for(lowering, a, range(batch, rank), outputs, dot)
-    depth_order = (0, *range(3, rank + 1), 2, 1)
+    depth_order, lanes = (0, *range(3, rank + 1), 2, 1), lowering.target.lanes
 
-    def pack(array: Array) -> Array:
+    def matrices(array: Array) -> Array:
         by_group = whole_words(array.reshape(groups, -1, *array.shape[1:]), 2, dot).transpose(depth_order)
-        return pack_words(by_group.reshape(groups, -1, by_group.shape[-1]), tile)
+        return by_group.reshape(groups, -1, by_group.shape[-1])
 
-    if weights.constant:
-        b = lowering.packed(weights, ("direct", groups, tile.width), pack)
+    if _is_slim(lowering, node, conv, 2):
+        a = a.slice(len(shape) - 1, 0, channels // lanes, lanes)
+        tile = SlimTile.of(lowering.target, tile.rows, int(outputs))
+        b = lowering.packed(weights, ("slim", groups), lambda array: pack_slim(matrices(array), lanes))
+    elif weights.constant:
+        b = lowering.packed(
+            weights, ("direct", groups, tile.width), lambda array: pack_words(matrices(array), tile)
+        )
     else:
         source = lowering.view(weights).split(0, groups, outputs).transpose(depth_order)
         b = pack_at_run_time(lowering, source, 1, tile.width)
@@ -67,6 +71,15 @@ def _direct(lowering: Lowering, node: Node, conv: Conv) -> None:
     sink = lowering.sink(node, (0, *spatial, 1))
     sink = sink.map(lambda view: view.split(1, groups, outputs).transpose([1, 0, *range(3, rank + 1), 2]))
     lowering.launch(multiply, Product(a, b, sink, tile))
+
+
+def _is_slim(lowering: Lowering, node: Node, conv: Conv, share: int) -> bool:
+    """Whether a group's outputs fill at most 1 / `share` of a vector, and its channels fill whole ones."""
+    weights, lanes = node.inputs[1], lowering.target.lanes
+    if not weights.constant or weights.dtype != FLOAT32 or node.inputs[0].dtype != FLOAT32:
+        return False
+    outputs, channels = map(int, weights.shape[:2])
+    return outputs // conv.groups * share <= lanes and channels % lanes == 0 and channels > _FEW_CHANNELS
 
 
 def _margins(conv: Conv) -> dict[int, tuple[Dim, Dim]]:

@@ -34,6 +34,8 @@ def choose_winograd(lowering: Lowering, node: Node, conv: Conv) -> Choice | None
     target, (outputs, channels) = lowering.target, map(int, node.inputs[1].shape[:2])
     picture = (node.output.shape[0], *node.output.shape[2:])
     taps = conv.windows[0].size
+    if conv.groups > 1 or any((each.size, each.stride, each.dilation) != (taps, 1, 1) for each in conv.windows):
+        return None
 
     def product_cycles(tile: Tile, rows: int, matrices: int) -> float:
         arithmetic, traffic = tile.cycles(rows, outputs), outputs / target.memory_flow

@@ -14,6 +14,7 @@ from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
+from lanewise.backends.cpu.kernels.slim import SlimTile, emit_slim_tile
 from lanewise.backends.cpu.kernels.tile import LINE, Lookahead, Sums, Tile, emit_tile, panels, store_sums
 from lanewise.backends.cpu.view import View
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, round_up, same, smaller, typical
@@ -138,6 +139,8 @@ class _Item:
         rows = [self._a.at(spot.batch, self._row(spot, i)) + depth.start * self._stride for i in range(tile.rows)]
         panel = self._b.at(spot.batch, spot.column // tile.width, depth.start * self._inner_depth)
         runs = [(depth.stop - depth.start, self._stride), *self._inner]
+        if isinstance(tile, SlimTile):
+            return emit_slim_tile(self._k, tile, rows, panel, runs)
         # A panel that only one tile reads is one plain stream, which the processor fetches best by itself.
         lookahead = None if self._weights_are_near or self._sharers == 1 else self._lookahead(spot, depth, panel)
         return emit_tile(self._k, tile, rows, panel, len(spot.counts), runs, lookahead)
