@@ -15,7 +15,7 @@ from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
 from lanewise.backends.cpu.kernels.slim import SlimTile, emit_slim_tile
-from lanewise.backends.cpu.kernels.tile import LINE, Lookahead, Sums, Tile, emit_tile, panels, store_sums
+from lanewise.backends.cpu.kernels.tile import LINE, Lookahead, Sums, Tile, added_if, emit_tile, panels, store_sums
 from lanewise.backends.cpu.view import View
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, round_up, same, smaller, typical
 
@@ -153,13 +153,7 @@ class _Item:
         k, saved = self._k, self._partial_sums
         corner = saved.at(spot.row - self._rows.start, spot.column - self._columns.start)
         begun, unfinished = k.index(depth.start) > 0, k.index(depth.stop) < self._length
-        totals = [
-            [
-                begun.select(value + (corner + i * saved.stride(0) + v * k.lanes).load(), value)
-                for v, value in enumerate(row)
-            ]
-            for i, row in enumerate(sums)
-        ]
+        totals = added_if(begun, sums, corner, saved.stride(0))
         with k.when(unfinished):
             store_sums(k, totals, corner, saved.stride(0))
         with k.when(~unfinished):

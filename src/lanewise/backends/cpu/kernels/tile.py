@@ -129,6 +129,10 @@ class Lookahead:
         """The share of the tile at `row` in a panel of this depth."""
         return Lookahead(panel + row // tile.rows % parts * depth * (tile.width // parts), parts)
 
+    def skip(self, tile: Tile, steps: Index) -> Lookahead:
+        """For a tile that begins so many steps down."""
+        return Lookahead(self.start + steps * (tile.width // self.parts), self.parts)
+
     def fetch(self, tile: Tile, level: Index, steps: int) -> None:
         """What falls to so many steps of the depth, from `level`."""
         fetched = tile.width // self.parts
@@ -161,6 +165,17 @@ def emit_tile(
     if not dot.longest:
         return summed(runs_of_steps(k, depth))
     return _in_short_parts(k, depth, dot.longest, summed, (len(rows), vectors))
+
+
+def added_if(condition: Value, sums: Sums, corner: Pointer, pitch: Index) -> Sums:
+    """`sums`, with those that were stored at `corner` if `condition` holds."""
+    return [
+        [
+            condition.select(value + (corner + row * pitch + index * value.lanes).load(), value)
+            for index, value in enumerate(vectors)
+        ]
+        for row, vectors in enumerate(sums)
+    ]
 
 
 def store_sums(k: Kernel, sums: Sums, corner: Pointer, pitch: Index) -> None:

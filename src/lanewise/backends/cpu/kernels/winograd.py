@@ -15,13 +15,14 @@ from lanewise.backends.cpu.codegen.kernel import Access, Kernel
 from lanewise.backends.cpu.codegen.pointer import Pointer
 from lanewise.backends.cpu.codegen.values import Index, Value, joined, minimum
 from lanewise.backends.cpu.kernels.sink import Sink, Writer
-from lanewise.backends.cpu.kernels.tile import Lookahead, Tile, emit_tile, panels, store_sums
+from lanewise.backends.cpu.kernels.tile import Lookahead, Tile, added_if, emit_tile, panels, store_sums
 from lanewise.backends.cpu.kernels.transforms import Transform
 from lanewise.backends.cpu.view import View
-from lanewise.graph.arrays import INT64, DType
+from lanewise.graph.arrays import FLOAT32, INT64, DType
 from lanewise.graph.primitives import Window
 from lanewise.graph.sizes import Dim, ceil_div, larger, product, round_up, smaller, typical
 
+_LONG_SUM = 32
 _STAGGER = 16
 """Words added to a pitch, so that rows do not compete for one set of the cache."""
 
@@ -67,10 +68,25 @@ def winograd(k: Kernel, job: Winograd) -> None:
                 turn.set(turn.value + 1)
                 starts = [inputs.at(point, row) + index * inputs.stride(1) for index in range(tile.rows)]
                 lookahead = Lookahead.of(tile, upcoming, k.size(words), row, tile.sharers(typical(height)))
-                sums = emit_tile(k, tile, starts, panel, len(counts), [(k.size(words), 1)], lookahead)
-                store_sums(k, sums, products.at(point, row, column - columns.start), products.stride(1))
+                corner = products.at(point, row, column - columns.start)
+                _multiply(k, job, starts, panel, len(counts), lookahead, Access(corner, products.runs[1:]))
 
     _backward(k, job, block, columns, products)
+
+
+def _multiply(
+    k: Kernel, job: Winograd, rows: list[Pointer], panel: Pointer, vectors: int, lookahead: Lookahead, to: Access
+) -> None:
+    """One tile. The larger transforms magnify the rounding of a long sum, so that is taken in two halves."""
+    tile, words = job.tile, int(job.weights.shape[2])
+    is_halved = tile.dot.total == FLOAT32 and job.transform.points > 4 and words >= _LONG_SUM and words % 2 == 0
+    length = words // 2 if is_halved else words
+    for start in k.loop(words, length):
+        part = [row + start for row in rows], panel + start * tile.width
+        sums = emit_tile(k, tile, *part, vectors, [(length, 1)], lookahead.skip(tile, start))
+        if is_halved:
+            sums = added_if(k.index(start) > 0, sums, to.base, to.stride(0))
+        store_sums(k, sums, to.base, to.stride(0))
 
 
 def _fetch_pixels(k: Kernel, job: Winograd, block: Span, turn: Value) -> None:
