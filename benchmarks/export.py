@@ -3,7 +3,7 @@
 Usage: python benchmarks/export.py FOLDER [NAME ...]
 
 A name outside the suite is a torchvision model (`tv.densenet121`) or a timm one (`timm.convnext_atto`),
-with seeded random weights.
+with seeded random weights. It may end in its input's shape: `tv.resnet18@4x3x97x131`.
 """
 
 import shutil
@@ -71,7 +71,11 @@ class Dinov2(nn.Module):
 
 
 def from_torchvision(name: str) -> Example:
-    return fit_batch_norm(torchvision.models.get_model(name)), picture()
+    if name not in torchvision.models.list_models(torchvision.models.segmentation):
+        return fit_batch_norm(torchvision.models.get_model(name)), picture()
+    model = torchvision.models.get_model(name, weights_backbone=None)
+    model.register_forward_hook(lambda _, __, results: results["out"])
+    return fit_batch_norm(model), picture()
 
 
 SUITE: dict[str, Callable[[], Example]] = {
@@ -87,6 +91,9 @@ SUITE: dict[str, Callable[[], Example]] = {
 
 def example(name: str) -> Example:
     torch.manual_seed(0)
+    name, _, shape = name.partition("@")
+    if shape:
+        return example(name)[0], {"image": torch.randn(*map(int, shape.split("x")))}
     family, _, member = name.partition(".")
     if family == "tv":
         return from_torchvision(member)

@@ -61,6 +61,7 @@ def operations_of(name: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=suite.SUITE, help="of the suite, or tv.NAME, or timm.NAME")
+    parser.add_argument("--outside", dest="models", action="store_const", const=suite.OUTSIDE, help="14 others")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()

@@ -15,6 +15,13 @@ from environment import python_with  # noqa: E402
 FOLDER = Path(os.environ.get("LANEWISE_SUITE") or ROOT / "build" / "suite")
 CNNS = ("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_small", "squeezenet1_1")
 SUITE = (*CNNS, "fast_rcnn", "dinov2_small", "minilm")
+OUTSIDE = (
+    "tv.efficientnet_b0", "tv.shufflenet_v2_x1_0", "tv.googlenet", "tv.regnet_y_400mf", "tv.densenet121",
+    "tv.resnext50_32x4d", "tv.swin_t", "timm.convnext_atto", "timm.deit_tiny_patch16_224", "timm.mobilevit_xxs",
+    "timm.ghostnet_100", "tv.lraspp_mobilenet_v3_large@1x3x321x417", "tv.resnet34@4x3x97x131",
+    "tv.mobilenet_v3_large@8x3x160x160",
+)  # fmt: skip
+"""Other families, segmentation, odd sizes and batches."""
 
 _EXPORTERS = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "onnx", "pnnx")
 
