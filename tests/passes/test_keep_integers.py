@@ -87,3 +87,16 @@ def test_arithmetic_beside_a_quantised_layer_keeps_its_rounding(integer_cpu):
     y = net.Floor(net.Mul(net.Div(net.Cast(net.given(steps), to=1), 49.0), 49.0))
     outputs = integer_cpu.run(integer_cpu.session(net.model(layer, y)), net.feeds[0])
     assert_array_equal(outputs[y], np.floor(steps / np.float32(49) * np.float32(49)))
+
+
+@pytest.mark.parametrize(("channels", "pad"), [(32, 0), (32, 1), (700, 1)])
+def test_a_convolution_with_a_computed_zero_point_multiplies_integers(integer_cpu, executions, channels, pad):
+    net = Net()
+    x, _, zero = net.DynamicQuantizeLinear(net.given(np.rint(net.normal(1, channels, 9, 9) * 30)), outputs=3)
+    weights = net.random.integers(-128, 128, (20, channels, 3, 3)).astype(np.int8)
+    model = net.model(net.ConvInteger(x, weights, zero, pads=[pad] * 4))
+    outputs = integer_cpu.run(integer_cpu.session(model), net.feeds[0])
+    assert_all_close(outputs, Session(model, "reference").run(net.feeds[0]), 0)
+    totals = {each.node.primitive.total for each in executions if isinstance(each.node.primitive, Conv)}
+    # A core with `sdot` has no dot for the 16 bits that a padded one needs.
+    assert totals == {np.dtype("f4" if pad and "dotprod" in default_target().features else "i4")}

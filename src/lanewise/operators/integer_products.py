@@ -25,13 +25,13 @@ _WIDEST = 255
 
 @operator("MatMulInteger")
 def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
-    left, right = _centred(a, a_zero and by_row(a_zero)), _centred(b, b_zero)
-    axis = max(b.rank - 2, 0)
+    right, axis = _centred(b, b_zero), max(b.rank - 2, 0)
     if a.shape[-1] != b.shape[axis]:
         raise ShapeError(f"cannot multiply {list(a.shape)} by {list(b.shape)}: the inner sizes differ")
 
     def part(start: Dim, count: Dim) -> Tensor:
-        return matmul(left.slice(a.rank - 1, start, count), right.slice(axis, start, count), exact=True)
+        left = _centred(a.slice(a.rank - 1, start, count), a_zero and by_row(a_zero))
+        return matmul(left, right.slice(axis, start, count), exact=True)
 
     return _in_exact_parts(part, right.move_axis(axis, 0).unsqueeze(1))
 
@@ -47,11 +47,12 @@ def integer_conv(
     **attributes: Any,
 ) -> Tensor:
     filters = _centred(weights, weights_zero and spread(weights_zero, weights, axis=0))
-    grouped = _centred(x, x_zero and x_zero.reshape()).reshape(x.shape[0], group, weights.shape[1], *x.shape[2:])
+    grouped = x.reshape(x.shape[0], group, weights.shape[1], *x.shape[2:])
 
     def part(start: Dim, count: Dim) -> Tensor:
         channels = grouped.slice(2, start, count).reshape(x.shape[0], group * count, *x.shape[2:])
-        return conv(channels, filters.slice(1, start, count), group=group, exact=True, **attributes)
+        centred = _centred(channels, x_zero and x_zero.reshape())
+        return conv(centred, filters.slice(1, start, count), group=group, exact=True, **attributes)
 
     return _in_exact_parts(part, filters.merge(2).transpose(1, 2, 0))
 

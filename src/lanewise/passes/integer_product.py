@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lanewise.graph.arrays import FLOAT32, INT32, Array, DType
+from lanewise.graph.arrays import FLOAT32, INT16, INT32, Array, DType
 from lanewise.graph.graph import Node
 from lanewise.graph.primitives import Conv, MatMul
 from lanewise.graph.quantized import QuantizedWeights, limits
@@ -31,8 +31,13 @@ def integer_product(node: Node, x: Linear, types: Sequence[DType]) -> Linear | N
         return None
     if not all(same(term.tensor.size, 1) and term.factor.item() == -scale for term in computed):
         return None
-    if computed and (is_padded or len(computed) > 1 or not _is_near(computed[0], stored, zero)):
+    if computed and (len(computed) > 1 or not _is_near(computed[0], stored, zero)):
         return None
+    integers = stored.tensor
+    if computed and is_padded:
+        # Padding has to be a constant, so this zero point comes off first, which takes 16 bits.
+        integers = (integers.cast(INT32) - (computed.pop().tensor.cast(INT32) + int(zero))).cast(INT16)
+        zero, types = 0, [dtype for dtype in types if dtype == INT16]
 
     depth = tuple(range(1, len(weights.shape))) if isinstance(primitive, Conv) else (-2,)
     scales = weights.scales.array()
@@ -50,7 +55,7 @@ def integer_product(node: Node, x: Linear, types: Sequence[DType]) -> Linear | N
     primitive = replace(primitive, total=total)
     if isinstance(primitive, Conv):
         primitive = replace(primitive, fill=int(zero) if is_padded else 0)
-    sums = stored.tensor.apply(primitive, builder.constant(weights.steps).cast(dtype))
+    sums = integers.apply(primitive, builder.constant(weights.steps).cast(dtype))
 
     def by_column(values: Array) -> Array:
         return values.reshape(values.shape[:-1]) if isinstance(primitive, Conv) else values
