@@ -52,7 +52,7 @@ def integer_product(node: Node, x: Linear, types: Sequence[DType]) -> Linear | N
     fitting = [dtype for dtype in types if limits(dtype)[0] <= low and high <= limits(dtype)[1]]
     dtype = fitting[0] if fitting and fills_words(node) else FLOAT32
     total = FLOAT32 if dtype == FLOAT32 else INT32
-    primitive = replace(primitive, total=total)
+    primitive = replace(primitive, total=total, exact=True)
     if isinstance(primitive, Conv):
         primitive = replace(primitive, fill=int(zero) if is_padded else 0)
     sums = integers.apply(primitive, builder.constant(weights.steps).cast(dtype))

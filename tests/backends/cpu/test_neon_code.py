@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from lanewise.backends.cpu.kernels.roi_pool import channels_per_block
@@ -132,3 +133,10 @@ def test_roi_pooling_compares_whole_vectors(convention, monkeypatch):
     assert step.node.primitive.convention == convention
     assert count(r"^fcm\w+ v\d+\.4s", loop) == channels_per_block(A53) // 4
     assert count(SPILL, loop) == count(SCALAR_ARITHMETIC, loop) == 0
+
+
+def test_weights_too_wide_for_sdot_are_not_rounded_by_winograd():
+    net = Net()
+    layers = Layers(net, weights=np.uint8)
+    model = net.model(layers.conv(layers.rounded(net.input(1, 48, 19, 19)), 48, 48, 3, 3))
+    assert "multiply" in {each.kernel for each in executions_on(A76, model, net.feeds[0])}
