@@ -14,7 +14,7 @@ _PEER, _FLOATS = "OpenVINO", "own fp32"
 
 
 def mean_errors(inputs: Inputs, oracle: Run, runs: Collection[Run]) -> np.ndarray:
-    """Over several shuffles of the first input, in place. On a single input the errors vary twofold."""
+    """Over several shuffles of the first input, in place. On a single input an error is partly luck."""
     first, random, errors = next(iter(inputs.values())).reshape(-1), np.random.default_rng(0), []
     for _ in range(8):
         expected = oracle()

@@ -1,5 +1,6 @@
 """Times a new process to its first result, and measures its peak memory, beside ONNX Runtime. Linux only."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -42,6 +43,7 @@ def first_result(script: str, name: str, cache: str) -> tuple[float, float]:
 def main() -> None:
     names = "mobilenet_v2", "resnet50"
     suite.build(*names)
+    compileall.compile_dir(suite.ROOT / "src", quiet=1)  # As pip does on installing, and has done for the peer.
     print_heading("A new process, to its first result.", ["model", "engine", "seconds", "vs ORT", "peak MB"])
     for name in names:
         rounds = []
