@@ -34,7 +34,6 @@ def rounded(x):
         ("MatMul", (1, 64), (64, 100), {}),
         ("Conv", (1, 3, 17, 19), (20, 3, 5, 5), {"pads": [2] * 4, "strides": [2, 2]}),
         ("Conv", (2, 40, 7, 9), (34, 20, 1, 3), {"group": 2}),
-        ("Conv", (1, 65, 28, 28), (64, 65, 3, 3), {"pads": [1] * 4}),
     ],
 )
 def test_operands_are_rounded_and_sums_are_not(in_bf16, op, shape, weights, attributes):
@@ -42,6 +41,16 @@ def test_operands_are_rounded_and_sums_are_not(in_bf16, op, shape, weights, attr
         net = Net()
         x = net.given(change(net.normal(*shape)))
         return net.model(net.node(op, x, change(net.normal(*weights)), **attributes)), net.feeds[0]
+
+    model, feeds = build(rounded)
+    assert_all_close(in_bf16(*build(lambda x: x)), Session(model, "reference").run(feeds), 1e-5)
+
+
+def test_winograd_rounds_its_input_and_keeps_its_weights(in_bf16):
+    def build(change):
+        net = Net()
+        x = net.given(change(net.normal(1, 65, 28, 28)))
+        return net.model(net.Conv(x, net.normal(64, 65, 3, 3), pads=[1] * 4)), net.feeds[0]
 
     model, feeds = build(rounded)
     assert_all_close(in_bf16(*build(lambda x: x)), Session(model, "reference").run(feeds), 1e-5)

@@ -16,6 +16,7 @@ from lanewise.graph.arrays import FLOAT32, INT16, INT32, Array
 from lanewise.graph.graph import Node
 from lanewise.graph.primitives import Conv
 from lanewise.graph.sizes import Dim, ceil_div, product, round_up, smaller, typical
+from lanewise.passes.narrow_floats import RoundedWeights
 
 _CYCLES_PER_POINT = 4
 """To transform one vector at one point of a patch."""
@@ -66,6 +67,8 @@ def choose_winograd(lowering: Lowering, node: Node, conv: Conv) -> Choice | None
 
 def create_winograd(lowering: Lowering, node: Node, conv: Conv, choice: Choice) -> None:
     transform, tile, weights = choice.transform, choice.tile, node.inputs[1]
+    if isinstance(weights.constant, RoundedWeights):  # Transforms are in float32, so rounding saves nothing.
+        weights = weights.builder.constant(weights.constant.unrounded)
 
     def pack(filters: Array) -> Array:
         return pack_words(whole_words(transform.weights(filters), -2, tile.dot), tile)
