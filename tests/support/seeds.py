@@ -3,7 +3,8 @@
 import os
 import zlib
 
-EXAMPLES = int(os.environ.get("LANEWISE_TEST_EXAMPLES", "12"))
+USUAL_EXAMPLES = 12
+EXAMPLES = int(os.environ.get("LANEWISE_TEST_EXAMPLES", USUAL_EXAMPLES))
 
 
 def seeds(name, count=EXAMPLES):
