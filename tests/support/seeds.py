@@ -3,8 +3,7 @@
 import os
 import zlib
 
-USUAL_EXAMPLES = 12
-EXAMPLES = int(os.environ.get("LANEWISE_TEST_EXAMPLES", USUAL_EXAMPLES))
+EXAMPLES = int(os.environ.get("LANEWISE_TEST_EXAMPLES", "12"))
 
 
 def seeds(name, count=EXAMPLES):

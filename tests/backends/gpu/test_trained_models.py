@@ -1,5 +1,6 @@
 """Public vision models on real pictures, wholly on the GPU. benchmarks/gpu.py checks the larger networks."""
 
+import os
 from itertools import cycle, product
 
 import pytest
@@ -7,10 +8,9 @@ import pytest
 from support.compare import assert_all_close, run_onnxruntime
 from support.devices import GPUS
 from support.manifest import pictures
-from support.seeds import EXAMPLES, USUAL_EXAMPLES
 
 NAMES = "ultraface-rfb320", "yolox-nano", "yunet-n-dynamic", "sinet-portrait"
-PAIRS = list(product(GPUS, NAMES) if EXAMPLES > USUAL_EXAMPLES else zip(cycle(GPUS), NAMES))
+PAIRS = list(product(GPUS, NAMES) if "LANEWISE_TEST_EXAMPLES" in os.environ else zip(cycle(GPUS), NAMES))
 """Compiling is slow in software, so by default each model runs on one API."""
 
 
