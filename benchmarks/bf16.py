@@ -1,6 +1,5 @@
 """Times `precision="bf16"` beside OpenVINO's bf16 and lanewise's own fp32."""
 
-import argparse
 import statistics
 from collections.abc import Collection
 
@@ -8,7 +7,7 @@ import numpy as np
 
 import suite
 from engines import Inputs, Run, open_lanewise, open_onnxruntime, open_openvino
-from timing import OURS, error, print_heading, print_row, race
+from timing import OURS, error, print_heading, print_row, race, race_parser
 
 _PEER, _FLOATS = "OpenVINO", "own fp32"
 
@@ -24,10 +23,8 @@ def mean_errors(inputs: Inputs, oracle: Run, runs: Collection[Run]) -> np.ndarra
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--models", nargs="+", default=suite.SUITE)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     for threads in options.threads:
         columns = ["model", OURS, _PEER, _FLOATS, f"vs {_PEER}", "vs fp32", "error", f"{_PEER}'s"]

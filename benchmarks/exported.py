@@ -1,6 +1,5 @@
 """Exports networks, and gives their code size and their time beside a Session. Needs `cc` with OpenMP."""
 
-import argparse
 import ctypes
 import subprocess
 import tempfile
@@ -15,7 +14,7 @@ from lanewise import Session
 from lanewise.export.library import write_library
 from lanewise.export.systems import SYSTEMS
 from lanewise.formats.loading import load
-from timing import OURS, print_heading, print_row, race
+from timing import OURS, print_heading, print_row, race, race_parser
 
 _TARGETS = [
     *((target, None) for target in SYSTEMS),
@@ -85,10 +84,8 @@ def shapes_of(feeds: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--models", nargs="+", default=suite.SUITE)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     suite.build(*options.models)
     timed = [heading for threads in options.threads for heading in (f"ms on {threads}", "of Session's time")]

@@ -1,6 +1,5 @@
 """Times quantised models beside ONNX Runtime, LiteRT and OpenVINO, and beside lanewise's own fp32."""
 
-import argparse
 import logging
 import os
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import numpy as np
 import suite
 from engines import CannotRunError, Inputs, Run, open_lanewise, open_litert, open_onnxruntime, open_openvino
 from tflite_models import random_inputs
-from timing import OURS, error, print_heading, print_row, race
+from timing import OURS, error, print_heading, print_row, race, race_parser
 
 STATIC, DYNAMIC = ("resnet18", "mobilenet_v2"), ("minilm",)
 TFLITE = ("deeplabv3-mnv2-dm05-uint8", "movenet-lightning-int8", "kws-dscnn-int8", "lstm-mnist-int8")
@@ -67,10 +66,8 @@ def in_floats(name: str, path: Path, inputs: Inputs, threads: int) -> Run:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--models", nargs="+", default=[*STATIC, *DYNAMIC, *TFLITE])
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     for threads in options.threads:
         title = f"Milliseconds on {threads} thread(s). Differences are from the first peer's result."

@@ -1,6 +1,5 @@
 """Times whole networks beside ONNX Runtime, OpenVINO, MNN and ncnn."""
 
-import argparse
 import os
 import statistics
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 import suite
 from arithmetic import operations, peak
 from engines import ENGINES, CannotRunError, Run, open_onnxruntime
-from timing import OURS, error, print_heading, print_row, race
+from timing import OURS, error, print_heading, print_row, race, race_parser
 
 OUR_LIMIT, PEER_LIMIT = 1e-4, 1e-2
 """How far from ONNX Runtime an engine may be and still be timed. Some peers' Winograd loses three digits."""
@@ -59,11 +58,9 @@ def operations_of(name: str) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--models", nargs="+", default=suite.SUITE, help="of the suite, or tv.NAME, or timm.NAME")
     parser.add_argument("--outside", dest="models", action="store_const", const=suite.OUTSIDE, help="14 others")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     suite.build(*options.models)
     notes: set[str] = set()

@@ -1,6 +1,5 @@
 """Times float TFLite models beside LiteRT and OpenVINO."""
 
-import argparse
 import os
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 import lanewise
 from engines import CannotRunError, Inputs, Run, open_lanewise, open_litert, open_openvino
-from timing import OURS, error, print_heading, print_row, race
+from timing import OURS, error, print_heading, print_row, race, race_parser
 
 MODELS = ("blazeface-short-fp16", "portrait-slimnet", "selfie-seg-fp16", "ultraface-rfb320-s2b")
 LIMIT = 2e-4
@@ -46,10 +45,8 @@ def checked_engines(path: Path, threads: int) -> tuple[dict[str, Run], float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="by default, four under $LANEWISE_TEST_MODELS/tflite")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     folder = os.environ.get("LANEWISE_TEST_MODELS")
     if not options.files and not folder:

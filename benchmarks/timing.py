@@ -1,5 +1,6 @@
 """The timing of `lanewise bench` for calls in this process, and tables of the results."""
 
+import argparse
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
@@ -10,6 +11,14 @@ from lanewise.bench.timing import Times, burst, take_turns
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> Times:
     return take_turns({name: partial(burst, call) for name, call in rivals.items()}, rounds)
+
+
+def race_parser(description: str) -> argparse.ArgumentParser:
+    """With the options that every race of models has."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    return parser
 
 
 def print_row(cells: Iterable[object]) -> None:

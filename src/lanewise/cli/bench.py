@@ -51,7 +51,7 @@ def bench(
             limit = max(_QUANTISED_LIMIT if _is_quantised(model) else _FLOAT_LIMIT, LIMITS[opening.precision])
             with inputs.explained():
                 expected = list(reference.run(job.inputs).values())
-            kind = format_of(bytes(files.main.data[:8]), files.path)
+            kind = format_of(files)
             comparison = Comparison(kind, expected, limit if within is None else within)
     options = {"backend": backend, "precision": opening.precision, "signature": opening.signature}
     with progress("Timing", ticking=False) as reached, inputs.explained():

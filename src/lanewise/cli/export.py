@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lanewise.cli.made_up import with_shapes
+from lanewise.cli.made_up import with_batch_of_one, with_shapes
 from lanewise.cli.options import Json, ModelFile, Precision, Shapes, Signature
 from lanewise.cli.terminal import megabytes, progress, say, show_json, show_table
 from lanewise.errors import InputError
@@ -54,10 +54,8 @@ def export(
 
 
 def _fixed_shape(info: TensorInfo) -> list[int]:
-    """An open batch that has no name is 1, as a TFLite file stores it. Nothing else is guessed."""
-    shape = info.shape
-    if shape and len(shape) > 1 and shape[0] is None:
-        shape = 1, *shape[1:]
+    """Nothing but a nameless batch is guessed."""
+    shape = with_batch_of_one(info)
     fixed = [size for size in shape or () if isinstance(size, int)]
     if shape is None or len(fixed) < len(shape):
         raise InputError(f"input {info.name!r} is {describe(info)}, and an export needs it fixed: give --shape")

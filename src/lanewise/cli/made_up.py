@@ -65,10 +65,14 @@ def _narrowed(
     return [replace(info, shape=shapes.get(info.name) or filled(info)) for info in declared]
 
 
-def _shape(info: TensorInfo) -> tuple[int, ...]:
+def with_batch_of_one(info: TensorInfo) -> tuple[int | str | None, ...] | None:
+    """Its shape. An open batch that has no name is 1, as a TFLite file stores it."""
     shape = info.shape
-    if shape and len(shape) > 1 and shape[0] is None:
-        shape = 1, *shape[1:]
+    return (1, *shape[1:]) if shape and len(shape) > 1 and shape[0] is None else shape
+
+
+def _shape(info: TensorInfo) -> tuple[int, ...]:
+    shape = with_batch_of_one(info)
     fixed = tuple(size for size in shape or () if isinstance(size, int))
     if fixed != shape:
         advice = " ".join(f"--shape {flag}" for flag in _flags(info.name, shape))

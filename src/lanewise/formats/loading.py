@@ -1,6 +1,5 @@
 """From what the user names as a model to a `Model`."""
 
-from pathlib import Path
 from typing import Literal, TypeAlias
 
 from lanewise.errors import InputError, ModelError, UnsupportedError
@@ -19,7 +18,7 @@ def load(source: Source | Files, signature: str | None = None) -> Model:
     files = source if isinstance(source, Files) else Files.of(source)
     snapshot, path = files.main, files.path
     label = repr(str(path)) if path else "the model's bytes"
-    kind = format_of(bytes(snapshot.data[:8]), path)
+    kind = format_of(files)
     try:
         snapshot.refuse_if_pointer("it")
         model = _read(kind, files, signature)
@@ -30,13 +29,13 @@ def load(source: Source | Files, signature: str | None = None) -> Model:
         raise type(error)(f"cannot load {label} as {kind} model: {error}") from error
 
 
-def format_of(start: bytes, path: Path | None) -> Format:
+def format_of(files: Files) -> Format:
     """The content decides. The suffix only says whose error to give for a file that looks like none of them.
 
     A FlatBuffer starts with a small 32-bit offset, which TFLite follows with an identifier and MNN does not.
     ONNX starts with the tag of its version, and has no two zero bytes so early.
     """
-    suffix = path.suffix.lower() if path else ""
+    start, suffix = bytes(files.main.data[:8]), files.path.suffix.lower() if files.path else ""
     if start[4:] == b"TFL3":
         return "a TFLite"
     if start[2:4] == b"\0\0" and start[0] % 4 == 0 and suffix != ".tflite":

@@ -7,7 +7,7 @@ from lanewise.formats.loading import format_of
 
 def outline_of(files: Files, signature: str | None) -> Outline:
     """A format's module is imported when it is needed, with the packages that it stands on."""
-    match format_of(bytes(files.main.data[:8]), files.path):
+    match format_of(files):
         case "a TFLite":
             from lanewise.analysis.outline.tflite import outline_tflite
 

@@ -20,6 +20,7 @@ from lanewise.formats.onnx.reader import (
 from lanewise.formats.onnx.tensors import TensorField
 from lanewise.formats.onnx.wire import Message
 from lanewise.graph.arrays import INT64
+from lanewise.limits import MOST_AXES
 from lanewise.operators.registry import find
 
 
@@ -67,5 +68,5 @@ def _lacks(op: str, opset: int, attributes: list[Message]) -> Iterator[str]:
 
 
 def _parameters(weight: Message) -> int:
-    shape = weight.integers(TensorField.DIMS)[:32]
+    shape = weight.integers(TensorField.DIMS)[:MOST_AXES]
     return math.prod(shape) if shape and weight.integer(TensorField.DATA_TYPE) != element_code(INT64) else 0

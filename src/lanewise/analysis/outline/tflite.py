@@ -15,6 +15,7 @@ from lanewise.formats.tflite.file import File
 from lanewise.formats.tflite.node import TRANSLATORS
 from lanewise.formats.tflite.reader import main_graph, tensor_info
 from lanewise.formats.tflite.values import Values
+from lanewise.limits import MOST_AXES
 
 
 def outline_tflite(files: Files, signature: str | None) -> Outline:
@@ -40,7 +41,7 @@ def _port(values: Values, name: str, index: int) -> TensorInfo:
 def _weights(file: File, graph: tflite.SubGraph) -> Iterator[tuple[int, int]]:
     """The buffer and the size of each. Wide integers are shapes, unless they are quantised as a bias is."""
     for tensor in file.entries(graph, "Tensors"):
-        shape, quantization = file.integers(tensor.ShapeAsNumpy)[:32], tensor.Quantization()
+        shape, quantization = file.integers(tensor.ShapeAsNumpy)[:MOST_AXES], tensor.Quantization()
         is_wide = tensor.Type() in (tflite.TensorType.INT32, tflite.TensorType.INT64)
         is_shape = is_wide and not (quantization and quantization.ScaleLength())
         if shape and not is_shape and tensor.Buffer() and len(file.buffer(tensor.Buffer())):

@@ -168,10 +168,9 @@ def _read(source: Source) -> tuple[Model, Message]:
 @refusing_exhaustion
 def _model_and_header(source: Source) -> tuple[Model, Message]:
     files = Files.of(source)
-    start = bytes(files.main.data[:8])
-    if start[4:] == b"ORTM":
+    if bytes(files.main.data[4:8]) == b"ORTM":
         raise ModelError("it is in ONNX Runtime's own format; open the .onnx file that it was made from")
-    return load(files), Message(files.main.data if format_of(start, files.path) == "an ONNX" else memoryview(b""))
+    return load(files), Message(files.main.data if format_of(files) == "an ONNX" else memoryview(b""))
 
 
 def _runnable(model: Model, threads: int | None, *overridden: TensorInfo) -> Runnable:

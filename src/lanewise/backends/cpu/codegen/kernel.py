@@ -46,6 +46,10 @@ class Access:
         """What is left after the first coordinates."""
         return Access(self.at(*coordinates), self.runs[len(coordinates) :])
 
+    def for_any_batch(self) -> Access:
+        """With one more coordinate in front, which moves nothing."""
+        return Access(self.base, [[], *self.runs])
+
     def stride(self, axis: int) -> Index:
         """The stride of a coordinate whose axes merge into one."""
         [(_, stride)] = self.runs[axis] or [(1, 0)]

@@ -44,7 +44,7 @@ def attend(k: Kernel, job: Attention) -> None:
         rows = Span(minimum(rows.start, height - tallest), rows.stop, height)
     memory = k.scratch(job.rows_per_item, round_up(keys, 2 * LINE) + LINE)
     scores = Access(memory.at(0 - rows.start), memory.runs)
-    of_any_batch = Access(scores.base, [[], *scores.runs])
+    of_any_batch = scores.for_any_batch()
     writer = Writer(k, job.weights, [batch_axes, row_axes, [-1]], of_any_batch)
 
     def lines(batch: Index) -> Iterator[tuple[Line, Pointer]]:

@@ -70,7 +70,7 @@ def emit_product(k: Kernel, job: Product, part: Part) -> None:
     (batches, rows, _), columns, tile = job.a.extents(job.axes), job.sink.output.shape[-1], job.tile
     height, width = round_up(part.most_rows, tile.rows), round_up(columns, tile.width)
     blocks = _Blocks((batches, rows, columns), 1, height, width, columns_first=False)
-    a, output = (each and Access(each.base, [[], *each.runs]) for each in (part.a, part.output))
+    a, output = (each and each.for_any_batch() for each in (part.a, part.output))
     _Item(k, job, blocks, (part.rows, Span.whole(k.size(columns))), a, output).compute(part.batch)
 
 
