@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lanewise
-from lanewise.backends.cpu.pool import Pool
+from lanewise.backends.cpu.plan import CpuPlan
+from support.compare import assert_all_close, run_onnxruntime
 from support.text import assert_runs_agree, normal, parse
 
 COUNTED = """
@@ -71,12 +72,26 @@ def test_a_counted_loop(device):
     assert_runs_agree(device, parse(COUNTED), *runs)
 
 
-def test_a_long_loop_enters_native_code_only_a_few_times(monkeypatch):
-    session, entries, run = lanewise.Session(parse(COUNTED)), [], Pool.run
-    monkeypatch.setattr(Pool, "run", lambda *arguments: entries.append(1) or run(*arguments))
-    outputs = session.run({"n": 20000, "x": normal(1, 5), "w": normal(5, 5)})
-    assert outputs["steps"].tolist() == list(range(20000))
-    assert len(entries) < 200
+@pytest.fixture
+def stays(monkeypatch):
+    """Grows by one whenever a loop enters native code."""
+    entries, repeat = [], CpuPlan.repeat
+    monkeypatch.setattr(CpuPlan, "repeat", lambda *arguments: entries.append(1) or repeat(*arguments))
+    return entries
+
+
+@pytest.mark.parametrize(("count", "most_stays"), [(100, 1), (20000, 10)])
+def test_a_loop_with_small_rows_seldom_returns_to_python(stays, count, most_stays):
+    outputs = lanewise.Session(parse(COUNTED)).run({"n": count, "x": normal(1, 5), "w": normal(5, 5)})
+    assert outputs["steps"].tolist() == list(range(count))
+    assert 1 <= len(stays) <= most_stays
+
+
+@pytest.mark.parametrize("batch", [100, 4000])
+def test_large_rows_are_stacked_over_several_stays_in_native_code(stays, batch):
+    model, feeds = parse(COUNTED), {"n": np.array(75), "x": normal(batch, 5), "w": normal(5, 5) / 3}
+    assert_all_close(lanewise.Session(model).run(feeds), run_onnxruntime(model, feeds), 1e-5)
+    assert len(stays) > 1
 
 
 def test_a_loop_that_ends_on_its_data_or_never_starts(device):

@@ -9,13 +9,15 @@ import numpy as np
 from lanewise.errors import ShapeError
 from lanewise.graph.arrays import INT64, Array
 from lanewise.limits import check_tensor
-from lanewise.runtime.backend import Repeat, RepeatablePlan
+from lanewise.runtime.backend import Repeat
 from lanewise.runtime.cuts import Likely, Loop
 from lanewise.runtime.schedule import ScheduledPlans
 
 _BRIEF_SECONDS = 0.02
 _GROWTH = 8
 """After a brief stay in native code, the next has this many times the passes. Each needs room for all its rows."""
+_LEAST_ROOM = 2**16
+"""A stay has at least the passes whose rows fit in this many bytes, so a small loop needs only one."""
 
 
 class LoopBody(Protocol):
@@ -37,8 +39,8 @@ def run_loop(loop: Loop, body: LoopBody, limit: int, condition: Array, carried: 
     passes = _GROWTH
     while (done := int(state[0])) < limit and state[1]:
         start = time.perf_counter()
-        state, stacks = _natively(body, state, min(passes, limit - done)) or _once(body, state)
-        if int(state[0]) - done == passes and time.perf_counter() - start < _BRIEF_SECONDS:
+        state, stacks = _natively(body, state, passes, limit) or _once(body, state)
+        if int(state[0]) - done >= passes and time.perf_counter() - start < _BRIEF_SECONDS:
             passes *= _GROWTH
         for column, stack in zip(columns, stacks, strict=True):
             column.append(stack)
@@ -52,22 +54,25 @@ def _once(body: LoopBody, state: list[Array]) -> tuple[list[Array], list[Array]]
     return [np.array(int(state[0]) + 1, INT64), *results[:fed]], [row[np.newaxis] for row in results[fed:]]
 
 
-def _natively(body: LoopBody, state: list[Array], passes: int) -> tuple[list[Array], list[Array]] | None:
-    """The state after at most so many passes, and the stacks of their rows. None if the body cannot repeat."""
+def _natively(
+    body: LoopBody, state: list[Array], passes: int, limit: int
+) -> tuple[list[Array], list[Array]] | None:
+    """The state after one stay in native code, and the stacks of its rows. None if the body cannot repeat."""
     plans = body.plans(state)
-    if not plans or len(plans.plans) != 1:
+    if not plans or not plans.repeatable:
         return None
-    [(plan, arguments)] = plans.plans
-    if not isinstance(plan, RepeatablePlan):
-        return None
+    plan, arguments = plans.repeatable
     first, own, outputs = int(state[0]), [array.copy() for array in state], plan.new_outputs()
     values = [*body.captured, *own, *plans.given, *outputs]
     results = [values[position] for position, _ in plans.schedule.outputs]
     feedback = [(new, old) for new, old in zip(results, own[1:], strict=False) if new is not old]
+    overwritten = set(map(id, own))
     for new, old in feedback:
-        if (new.shape, new.dtype) != (old.shape, old.dtype) or any(new is each for each in own):
+        if (new.shape, new.dtype) != (old.shape, old.dtype) or id(new) in overwritten:
             return None
-    rows = [(row, np.empty((passes, *row.shape), row.dtype)) for row in results[len(own) - 1 :]]
+    saved = results[len(own) - 1 :]
+    passes = min(max(passes, _LEAST_ROOM // max(sum([row.nbytes for row in saved]), 1)), limit - first)
+    rows = [(row, np.empty((passes, *row.shape), row.dtype)) for row in saved]
     inputs = [values[position] for position in arguments]
     plan.repeat(inputs, outputs, Repeat(own[0], first + passes, own[1], rows, feedback))
     return own, [stack[: int(own[0]) - first] for _, stack in rows]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lanewise.graph.arrays import Array
 from lanewise.graph.graph import Graph
 from lanewise.graph.sizes import Binding, is_empty
-from lanewise.runtime.backend import Backend, FillingPlan, Plan
+from lanewise.runtime.backend import Backend, FillingPlan, Plan, RepeatablePlan
 from lanewise.runtime.placement import place
 
 
@@ -62,13 +63,28 @@ class ScheduledPlans:
         outputs = self.schedule.outputs
         places = {outputs[index][0]: array for index, array in offered.items() if not outputs[index][1]}
         values = [*inputs, *self.given]
-        for (plan, arguments), results in zip(self.plans, self.schedule.results, strict=True):
+        for (plan, arguments), filling, results in zip(
+            self.plans, self._filling, self.schedule.results, strict=True
+        ):
             arrays = [values[position] for position in arguments]
-            if isinstance(plan, FillingPlan):
-                values += plan.fill(arrays, [places.get(position) for position in results])
+            if filling:
+                values += filling.fill(arrays, [places.get(position) for position in results])
             else:
                 values += plan.execute(arrays)
         return self._outputs(values)
+
+    @cached_property
+    def repeatable(self) -> tuple[RepeatablePlan, list[int]] | None:
+        """The plan and its arguments, if it is the only one and can go round a loop."""
+        match self.plans:
+            case [(RepeatablePlan() as plan, arguments)]:
+                return plan, arguments
+        return None
+
+    @cached_property
+    def _filling(self) -> list[FillingPlan | None]:
+        """Python 3.11 takes as long to check a protocol as a small plan takes to run."""
+        return [plan if isinstance(plan, FillingPlan) else None for plan, _ in self.plans]
 
     def _outputs(self, values: Sequence[Array]) -> list[Array]:
         return [values[position].copy() if copy else values[position] for position, copy in self.schedule.outputs]

@@ -1,5 +1,6 @@
 """The memory that generated code works in."""
 
+import ctypes
 import mmap
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -69,6 +70,13 @@ class Memory:
             self._slab = _pages(self._slab_bytes)
         reserved, self._slab = self._slab[:size], self._slab[size + -size % ALIGNMENT :]
         return reserved
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes` builds an object in Python, which a short run would notice."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return array.ctypes.data
 
 
 def _pages(size: int) -> Array:

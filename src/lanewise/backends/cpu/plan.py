@@ -11,7 +11,7 @@ import numpy as np
 from lanewise.backends.cpu.codegen.kernel import Address
 from lanewise.backends.cpu.frame import Frame
 from lanewise.backends.cpu.lowering import Execution
-from lanewise.backends.cpu.memory import Memory
+from lanewise.backends.cpu.memory import Memory, address_of
 from lanewise.backends.cpu.pool import shared_pool
 from lanewise.backends.cpu.repeat import closing_arguments, closing_kernel
 from lanewise.backends.cpu.runner import MOST_ITEMS
@@ -124,13 +124,13 @@ class CpuPlan:
 
     def repeat(self, inputs: Sequence[Array], outputs: Sequence[Array], repeat: Repeat) -> None:
         arguments = closing_arguments(repeat)
-        steps = np.vstack([self.steps, (closing_kernel().address, arguments.ctypes.data, 1)])
-        self._run(steps.ctypes.data, len(steps), (*inputs, *outputs))
+        steps = np.concatenate([self.steps, [(closing_kernel().address, address_of(arguments), 1)]])
+        self._run(address_of(steps), len(steps), (*inputs, *outputs))
 
     def _run(self, steps: int, count: int, externals: Sequence[Array]) -> None:
         memory = self._program.memory
         arena = memory.borrow_arena(self.arena_bytes)
-        base, *addresses = map(_address, (arena, *externals))
+        base, *addresses = map(address_of, (arena, *externals))
         frame = self._frame(0, base, base + self._scratch, self._scratch_per_thread, *_BLANK, *addresses)
         if profile.is_recording():
             failed = self._run_timed(steps, count, ctypes.addressof(frame))
@@ -165,13 +165,6 @@ class CpuPlan:
 def _check_quota(size: int) -> None:
     if size > _ALWAYS_FITS and size > (quota := memory_quota()):
         raise MemoryError(f"a run needs {size >> 20} MiB, and the container's quota is {quota // 2**20} MiB")
-
-
-def _address(array: Array) -> int:
-    """`array.ctypes` builds an object in Python, which a short run would notice."""
-    if array.flags.writeable and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return array.ctypes.data
 
 
 def _place(buffer: Buffer, memory: Memory) -> tuple[int, int]:

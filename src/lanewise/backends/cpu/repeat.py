@@ -9,6 +9,7 @@ from lanewise.backends.cpu.codegen.function import Function
 from lanewise.backends.cpu.codegen.target import host_target
 from lanewise.backends.cpu.codegen.values import Value, type_name
 from lanewise.backends.cpu.frame import Frame
+from lanewise.backends.cpu.memory import address_of
 from lanewise.graph.arrays import BOOL, INT64, UINT8, Array
 from lanewise.runtime.backend import Repeat
 
@@ -22,9 +23,9 @@ _COPY_WORDS = 4
 def closing_arguments(repeat: Repeat) -> Array:
     copies = [(source, stack, source.nbytes) for source, stack in repeat.rows]
     copies += [(source, destination, 0) for source, destination in repeat.feedback]
-    words = [repeat.iteration.ctypes.data, repeat.stop, repeat.condition.ctypes.data, len(copies)]
+    words = [address_of(repeat.iteration), repeat.stop, address_of(repeat.condition), len(copies)]
     for source, destination, stride in copies:
-        words += [source.ctypes.data, destination.ctypes.data, source.nbytes, stride]
+        words += [address_of(source), address_of(destination), source.nbytes, stride]
     return np.array(words, np.int64)
 
 
