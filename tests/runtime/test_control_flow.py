@@ -8,6 +8,7 @@ import pytest
 
 import lanewise
 from lanewise.backends.cpu.plan import CpuPlan
+from lanewise.backends.cpu.pool import Pool
 from support.compare import assert_all_close, run_onnxruntime
 from support.text import assert_runs_agree, normal, parse
 
@@ -70,6 +71,14 @@ def test_the_branch_not_taken_is_not_traced():
 def test_a_counted_loop(device):
     runs = ({"n": n, "x": normal(batch, 5), "w": normal(5, 5) / 3} for n, batch in ((1, 2), (100, 3), (9, 1)))
     assert_runs_agree(device, parse(COUNTED), *runs)
+
+
+def test_a_long_loop_enters_native_code_only_a_few_times(monkeypatch):
+    session, entries, run = lanewise.Session(parse(COUNTED)), [], Pool.run
+    monkeypatch.setattr(Pool, "run", lambda *arguments: entries.append(1) or run(*arguments))
+    outputs = session.run({"n": 20000, "x": normal(1, 5), "w": normal(5, 5)})
+    assert outputs["steps"].tolist() == list(range(20000))
+    assert len(entries) < 200
 
 
 @pytest.fixture
